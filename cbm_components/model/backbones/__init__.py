@@ -1,0 +1,36 @@
+"""Image encoders, chosen by name."""
+
+from cbm_components.errors import InputError
+from cbm_components.model.backbones.base import Backbone
+from cbm_components.model.backbones.med3d import Med3DResNet18
+from cbm_components.model.backbones.small_cnn import SmallCNN
+
+__all__ = ["Backbone", "create_backbone"]
+
+
+def create_backbone(name: str, *, image_size: int, spatial_dims: int = 2, weights: str = "default") -> Backbone:
+    """Build a backbone for one-channel images scaled to [0, 1].
+
+    Args:
+        name: `small_cnn`, `med3d_resnet18`, `densenet121` or the name of any timm model.
+        image_size: The side of the input, in pixels.
+        spatial_dims: 2 for pictures and slices, 3 for volumes.
+        weights: See `Backbone.load_weights`.
+    """
+    backbone: Backbone
+    if name == "small_cnn":
+        backbone = SmallCNN(spatial_dims=spatial_dims)
+    elif name == "med3d_resnet18":
+        backbone = Med3DResNet18()
+    else:
+        # timm takes a second to import, which the other backbones need not pay.
+        from cbm_components.model.backbones.timm_model import TimmBackbone
+
+        backbone = TimmBackbone(name, image_size=image_size)
+    if backbone.spatial_dims != spatial_dims:
+        raise InputError(
+            f"The backbone {name} reads {backbone.spatial_dims}D images, but spatial_dims is {spatial_dims}. "
+            "Use med3d_resnet18 for 3D, a timm model for 2D, or small_cnn for either."
+        )
+    backbone.load_weights(weights)
+    return backbone

@@ -1,0 +1,39 @@
+"""A small network that learns from scratch in a minute on a CPU."""
+
+import torch
+from monai.networks.layers import Conv, Norm, Pool
+from torch import Tensor, nn
+
+from cbm_components.model.backbones.base import Backbone
+from cbm_components.model.weights import load_strictly
+
+_WIDTHS = (16, 32, 64, 128)
+
+
+class SmallCNN(Backbone):
+    """Four stages of two convolutions, for crops of about 48 pixels a side. It has no published weights."""
+
+    def __init__(self, *, spatial_dims: int = 2) -> None:
+        super().__init__()
+        self.spatial_dims = spatial_dims
+        self.num_features = _WIDTHS[-1]
+        layers: list[nn.Module] = []
+        channels = 1
+        for width in _WIDTHS:
+            if layers:
+                layers.append(Pool[Pool.MAX, spatial_dims](2))
+            for _ in range(2):
+                convolution = Conv[Conv.CONV, spatial_dims](channels, width, 3, padding=1, bias=False)
+                layers += [convolution, Norm[Norm.BATCH, spatial_dims](width), nn.ReLU(inplace=True)]
+                channels = width
+        self.layers = nn.Sequential(*layers, Pool[Pool.ADAPTIVEAVG, spatial_dims](1), nn.Flatten())
+        self.to(memory_format=torch.channels_last if spatial_dims == 2 else torch.channels_last_3d)
+
+    def forward(self, image: Tensor) -> Tensor:
+        return self.layers(4 * image - 2)
+
+    def _load_published(self) -> None:
+        """This network is meant to start from scratch."""
+
+    def _load_tensors(self, tensors: dict[str, Tensor], source: str) -> None:
+        load_strictly(self, tensors, source)

@@ -1,0 +1,150 @@
+"""The training objective (Equation 2) and its terms.
+
+Every term takes logits and computes in float32. Cells are masked, never selected, so that no step waits for the
+device, and a group with no member adds exactly zero.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from cbm_components.errors import InputError
+from cbm_components.model.network import HybridCBM
+from cbm_components.model.priors import ConceptPrior
+
+# Stands for log(0), whose gradient would be NaN.
+_LOG_NOTHING = -1e30
+
+
+class DiagnosisLoss(nn.Module):
+    """Binary cross-entropy, weighted so that both diagnoses count equally in a cohort with this `base_rate`."""
+
+    def __init__(self, *, base_rate: float = 0.5) -> None:
+        super().__init__()
+        if not 0 < base_rate < 1:
+            raise InputError(f"base_rate is {base_rate}. Give the share of malignant lesions, between 0 and 1.")
+        self.malignant_weight = (1 - base_rate) / base_rate
+
+    def forward(self, y_pred: Tensor, y: Tensor) -> Tensor:
+        """Compare malignancy logits with diagnoses of the same shape."""
+        y = y.float()
+        return F.binary_cross_entropy_with_logits(y_pred.float(), y, weight=1 + (self.malignant_weight - 1) * y)
+
+
+class ConceptLoss(nn.Module):
+    """Binary cross-entropy, averaged over the annotated cells."""
+
+    def forward(self, y_pred: Tensor, y: Tensor) -> Tensor:
+        """Compare concept logits with labels, both (batch, concepts). NaN marks a cell that is not annotated."""
+        losses = F.binary_cross_entropy_with_logits(y_pred.float(), y.float().nan_to_num(), reduction="none")
+        return _masked_mean(losses.flatten(), y.isfinite().flatten())
+
+
+class PriorDistributionLoss(nn.Module):
+    """Equation 3: within each diagnosis, the mean prediction for unannotated cells should match the prior.
+
+    Args:
+        prevalence: P(concept | diagnosis), of shape (2, concepts), benign first. NaN entries are left out.
+    """
+
+    prevalence: Tensor
+
+    def __init__(self, *, prevalence: Tensor | list[list[float]]) -> None:
+        super().__init__()
+        prevalence = torch.as_tensor(prevalence, dtype=torch.float32)
+        if prevalence.ndim != 2 or len(prevalence) != 2 or (prevalence < 0).any() or (prevalence > 1).any():
+            raise InputError(f"prevalence is {prevalence.tolist()}. Give two rows of shares, benign then malignant.")
+        self.register_buffer("prevalence", prevalence)
+
+    def forward(self, y_pred: Tensor, y: Tensor) -> Tensor:
+        """Score a batch.
+
+        Args:
+            y_pred: Logits of shape (batch, concepts + 1), as `HybridCBM` returns them. The last is not read.
+            y: Labels of the same shape: the concepts, NaN where not annotated, then the diagnosis.
+        """
+        width = self.prevalence.shape[1] + 1
+        if y_pred.shape != y.shape or y.shape[1] != width:
+            raise ValueError(f"y_pred is {tuple(y_pred.shape)} and y is {tuple(y.shape)}; need (batch, {width}).")
+        self.prevalence = self.prevalence.to(y_pred.device)
+        logits = y_pred[:, :-1].float()
+        in_class = torch.stack([y[:, -1] == 0, y[:, -1] == 1])
+        in_group = in_class[:, :, None] & y[:, :-1].isnan()  # (class, batch, concept)
+        counts = in_group.sum(dim=1)
+
+        def log_mean_probability(logits: Tensor) -> Tensor:
+            return F.logsigmoid(logits).where(in_group, _LOG_NOTHING).logsumexp(dim=1) - counts.clamp(min=1).log()
+
+        target = self.prevalence.nan_to_num()
+        losses = -target * log_mean_probability(logits) - (1 - target) * log_mean_probability(-logits)
+        scored = (counts > 0) & self.prevalence.isfinite()
+        return _masked_mean(_masked_mean(losses, scored), scored.any(dim=1))
+
+
+class AnchorLoss(nn.Module):
+    """Equation 5: the mean squared distance of the diagnosis weights from the prior's."""
+
+    prior_weight: Tensor
+
+    def __init__(self, *, prior_weight: Tensor | list[float]) -> None:
+        super().__init__()
+        self.register_buffer("prior_weight", torch.as_tensor(prior_weight, dtype=torch.float32))
+
+    def forward(self, weight: Tensor) -> Tensor:
+        self.prior_weight = self.prior_weight.to(weight.device)
+        return F.mse_loss(weight.float().flatten(), self.prior_weight)
+
+
+class HybridCBMLoss(nn.Module):
+    """Equation 2. A `standard` network gets only the first two terms, and a `blackbox` only the first.
+
+    Args:
+        network: Its method chooses the terms, and its diagnosis weights are what the anchor holds.
+        base_rate: The share of malignant lesions in training.
+        prior: Needed by a `hybrid` network.
+        lambda_c: The weight of the concept loss.
+        lambda_d: The weight of the distribution loss.
+        lambda_r: The weight of the anchor.
+
+    Attributes:
+        terms: The unweighted terms of the latest batch, for logging.
+    """
+
+    def __init__(
+        self,
+        *,
+        network: HybridCBM,
+        base_rate: float,
+        prior: ConceptPrior | None = None,
+        lambda_c: float = 1.0,
+        lambda_d: float = 1.0,
+        lambda_r: float = 0.05,
+    ) -> None:
+        super().__init__()
+        self.method = network.method
+        self.head = network.diagnosis_head
+        self.lambdas = {"diagnosis": 1.0, "concept": lambda_c, "distribution": lambda_d, "anchor": lambda_r}
+        self.diagnosis = DiagnosisLoss(base_rate=base_rate)
+        self.concept = ConceptLoss()
+        if self.method == "hybrid":
+            if prior is None:
+                raise InputError("A hybrid network needs a prior. Pass one, or use the standard method.")
+            self.distribution = PriorDistributionLoss(prevalence=prior.prevalence)
+            self.anchor = AnchorLoss(prior_weight=prior.weight)
+        self.terms: dict[str, Tensor] = {}
+
+    def forward(self, y_pred: Tensor, y: Tensor) -> Tensor:
+        """Compare the network's logits with labels of shape (batch, concepts + 1); see `PriorDistributionLoss`."""
+        terms = {"diagnosis": self.diagnosis(y_pred[:, -1], y[:, -1])}
+        if self.method != "blackbox":
+            terms["concept"] = self.concept(y_pred[:, :-1], y[:, :-1])
+        if self.method == "hybrid":
+            terms["distribution"] = self.distribution(y_pred, y)
+            terms["anchor"] = self.anchor(self.head.weight)
+        self.terms = {name: term.detach() for name, term in terms.items()}
+        return torch.stack([self.lambdas[name] * term for name, term in terms.items()]).sum()
+
+
+def _masked_mean(values: Tensor, mask: Tensor) -> Tensor:
+    """The mean along the last axis of the values that `mask` keeps, or 0 where it keeps none."""
+    return values.where(mask, 0).sum(dim=-1) / mask.sum(dim=-1).clamp(min=1)

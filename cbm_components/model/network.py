@@ -1,0 +1,110 @@
+"""The concept bottleneck network."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from cbm_components.errors import InputError, did_you_mean
+from cbm_components.model.backbones import Backbone
+
+METHODS = ("hybrid", "standard", "blackbox")
+VIEWS = (1, 2, 4)
+
+
+def check_method(method: str) -> str:
+    if method not in METHODS:
+        raise InputError(f"method is {method!r}. {did_you_mean(method, METHODS)}")
+    return method
+
+
+class HybridCBM(nn.Module):
+    """Backbone, dropout, a linear concept head with sigmoids, and a linear diagnosis head on those alone.
+
+    The output is one tensor of shape (batch, concepts + 1): the concept logits, then the malignancy logit.
+
+    Args:
+        backbone: Maps images to (batch, `backbone.num_features`).
+        concepts: The concept names, in output order.
+        method: `hybrid` and `standard` are the same network and differ in training. `blackbox` has no concepts:
+            its diagnosis head reads the features, and the output is the malignancy logit alone.
+        dropout: The share of features dropped in training.
+        views: How many mirror images are averaged in evaluation mode. Their concept probabilities are averaged
+            before the one diagnosis head, so the diagnosis stays a function of the concepts shown.
+    """
+
+    initial_weight: Tensor
+    concept_mean: Tensor
+    logit_scale: Tensor
+    logit_shift: Tensor
+
+    def __init__(
+        self,
+        *,
+        backbone: Backbone,
+        concepts: Sequence[str],
+        method: str = "hybrid",
+        dropout: float = 0.5,
+        views: int = 1,
+    ) -> None:
+        super().__init__()
+        if views not in VIEWS:
+            raise InputError(f"views is {views!r}. Use 1, 2 or 4.")
+        self.method = check_method(method)
+        self.has_concepts = method != "blackbox"
+        self.concepts = list(concepts) if self.has_concepts else []
+        self.views = views
+        width = len(concepts) if self.has_concepts else backbone.num_features
+
+        self.backbone = backbone
+        self.dropout = nn.Dropout(dropout)
+        self.concept_head = nn.Linear(backbone.num_features, width) if self.has_concepts else nn.Identity()
+        self.diagnosis_head = nn.Linear(width, 1)
+        # Buffers, so that a bare state dict is the whole model.
+        self.register_buffer("initial_weight", self.diagnosis_head.weight.detach()[0].clone())
+        self.register_buffer("concept_mean", torch.full((len(self.concepts),), 0.5))
+        self.register_buffer("logit_scale", torch.tensor(1.0))
+        self.register_buffer("logit_shift", torch.tensor(0.0))
+
+    def forward(self, image: Tensor) -> Tensor:
+        """Map images of shape (batch, 1, *spatial), scaled to [0, 1], to logits."""
+        return self.classify(self.embed(image))
+
+    def embed(self, image: Tensor) -> Tensor:
+        """The backbone's features, of shape (batch, views, features)."""
+        views = [image]
+        if not self.training and self.views > 1:
+            views.append(image.flip([-1]))
+        if not self.training and self.views > 2:
+            views.extend([image.flip([-2]), image.flip([-2, -1])])
+        return torch.stack([self.backbone(view) for view in views], dim=1)
+
+    def classify(self, features: Tensor) -> Tensor:
+        """Map the output of `embed` to logits."""
+        features = self.dropout(features)
+        if not self.has_concepts:
+            return self.diagnose(features.mean(dim=1))
+        by_view = self.concept_head(features)
+        # The logit of the views' mean probability, without a probability ever rounding to 0 or 1.
+        logits = F.logsigmoid(by_view).logsumexp(dim=1) - F.logsigmoid(-by_view).logsumexp(dim=1)
+        return torch.cat([logits, self.diagnose(logits.sigmoid())], dim=1)
+
+    def diagnose(self, concepts: Tensor) -> Tensor:
+        """Map concept probabilities of shape (batch, concepts) to malignancy logits of shape (batch, 1)."""
+        return self.logit_scale * self.diagnosis_head(concepts) + self.logit_shift
+
+    def parameter_groups(self, concept_learning_rate: float) -> list[dict[str, Any]]:
+        """For an optimizer. The concept head starts at random, so it may need a higher rate than the rest."""
+        return [
+            {"params": [*self.backbone.parameters(), *self.diagnosis_head.parameters()]},
+            {"params": list(self.concept_head.parameters()), "lr": concept_learning_rate},
+        ]
+
+    @torch.no_grad()
+    def start_diagnosis_head(self, weight: Tensor, bias: float) -> None:
+        """Set the diagnosis head, and remember the weights as the point from which drift is measured."""
+        self.diagnosis_head.weight[0] = weight
+        self.diagnosis_head.bias.fill_(bias)
+        self.initial_weight.copy_(weight)

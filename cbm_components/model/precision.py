@@ -1,0 +1,45 @@
+"""Where, and at what precision, the network runs."""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+import torch
+from monai.inferers import Inferer
+from torch import Tensor
+
+from cbm_components.model.network import HybridCBM
+
+
+def default_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def half_precision_type(device: torch.device) -> torch.dtype | None:
+    """The 16-bit type that `device` has natively. An emulated one is slower than float32."""
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
+        return torch.bfloat16
+    return None
+
+
+class MixedPrecisionInferer(Inferer):
+    """Runs a `HybridCBM`'s backbone in 16 bits where the device has them, and its heads in float32.
+
+    MONAI's own `amp` covers only CUDA, and would round the logits, which ties lesions in a ranking.
+
+    Attributes:
+        needs_loss_scaling: What to pass as the trainer's `amp`, which turns on its gradient scaler.
+    """
+
+    def __init__(self, *, device: torch.device | str, amp: bool = True) -> None:
+        self.device = torch.device(device)
+        self.dtype = half_precision_type(self.device) if amp else None
+        self.needs_loss_scaling = self.dtype == torch.float16
+
+    def __call__(self, inputs: Tensor, network: Callable, *args: Any, **kwargs: Any) -> Tensor:
+        model = cast(HybridCBM, network)
+        with torch.autocast(self.device.type, self.dtype, enabled=self.dtype is not None):
+            features = model.embed(inputs)
+        with torch.autocast(self.device.type, enabled=False):
+            return model.classify(features.float())

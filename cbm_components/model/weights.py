@@ -1,0 +1,65 @@
+"""Weights files, read without running pickled code and loaded without leaving a tensor at random."""
+
+import pickle
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from cbm_components.errors import InputError, first_line
+
+
+def read_tensors(path: Path, *, unwrap: str | None = None) -> dict[str, Tensor]:
+    """Read a state dict from a torch or safetensors file.
+
+    Args:
+        path: The file.
+        unwrap: A key under which other people's checkpoints may keep their tensors.
+    """
+    if not path.is_file():
+        raise InputError(f"The weights file {path} does not exist. Check the path.")
+    remedy = "Save it as a bare state dict: torch.save(network.state_dict(), path)."
+    try:
+        if path.suffix == ".safetensors":
+            return safetensors.torch.load_file(path)
+        content = torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError as error:
+        raise InputError(
+            f"{path} holds something other than tensors, such as NumPy objects; loading that could run code. {remedy}"
+        ) from error
+    except Exception as error:  # a damaged file fails in many ways
+        raise InputError(f"{path} is not a whole weights file ({first_line(error)}). Copy it again.") from error
+    if not isinstance(content, Mapping):
+        raise InputError(f"{path} holds a {type(content).__name__}, not named tensors. {remedy}")
+    content = content.get(unwrap, content)
+    if others := [str(key) for key, value in content.items() if not isinstance(value, Tensor)]:
+        raise InputError(f"{path} has entries that are not tensors: {_some(others)}. {remedy}")
+    return dict(content)
+
+
+def read_backbone_tensors(path: Path) -> dict[str, Tensor]:
+    """Read a published checkpoint, which may be nested under `state_dict` and carry DataParallel's prefix."""
+    return {key.removeprefix("module."): value for key, value in read_tensors(path, unwrap="state_dict").items()}
+
+
+def load_strictly(module: nn.Module, tensors: Mapping[str, Tensor], source: object) -> None:
+    """Load every tensor of `module`, or refuse and name those that do not fit."""
+    expected = module.state_dict()
+    shared = [key for key in expected if key in tensors]
+    faults = {
+        # Old checkpoints lack BatchNorm's step counter, which is not a weight.
+        "missing": [key for key in expected if key not in tensors and not key.endswith("num_batches_tracked")],
+        "unexpected": [key for key in tensors if key not in expected],
+        "of another shape": [key for key in shared if tensors[key].shape != expected[key].shape],
+        "not finite": [key for key in shared if not tensors[key].isfinite().all()],
+    }
+    if any(faults.values()):
+        found = "; ".join(f"{fault}: {_some(keys)}" for fault, keys in faults.items() if keys)
+        raise InputError(f"{source} does not fit the network ({found}). Use the weights made for this configuration.")
+    module.load_state_dict({**expected, **tensors})
+
+
+def _some(names: Sequence[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
