@@ -1,0 +1,1 @@
+"""From a manifest and its image files to batches of lesion crops."""

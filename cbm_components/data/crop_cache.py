@@ -1,0 +1,28 @@
+"""Crops kept on disk between runs."""
+
+from pathlib import Path
+
+import numpy as np
+
+from cbm_components import __version__
+from cbm_components.data.crops import Crop, Preprocessing
+from cbm_components.data.manifest import Lesion
+from cbm_components.files import digest, replacing, write_text
+
+
+def open_cache(folder: str | Path) -> Path:
+    """Make the folder, with the standard tag that keeps backup tools out of it."""
+    write_text(Path(folder) / "CACHEDIR.TAG", "Signature: 8a477f597d28d172789f06886806bc55\n")
+    return Path(folder)
+
+
+def cached_crop(folder: Path, preprocessing: Preprocessing, lesion: Lesion, image_digest: str) -> Crop:
+    """The lesion's crop, filed under all that decides it, so that a change to any of it misses the cache."""
+    path = folder / f"{digest([__version__, repr(preprocessing), image_digest, lesion.center, lesion.box])}.npz"
+    if path.exists():
+        with np.load(path) as stored:
+            return Crop(stored["pixels"], bool(stored["is_phantom"]))
+    crop = preprocessing(lesion)
+    with replacing(path) as partial:
+        np.savez(partial, **crop._asdict())
+    return crop

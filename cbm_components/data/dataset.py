@@ -1,0 +1,154 @@
+"""Lesions with their crops, in memory."""
+
+import logging
+import math
+import os
+import tempfile
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from cbm_components.data.crop_cache import cached_crop, open_cache
+from cbm_components.data.crops import Preprocessing
+from cbm_components.data.manifest import MANIFEST, Lesion, read_manifest
+from cbm_components.data.phantoms import write_phantoms
+from cbm_components.errors import InputError, refuse_all
+from cbm_components.files import digest, file_digest
+from cbm_components.progress import progress_bar
+
+MAX_CROP_BYTES = 8_000_000_000
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Case:
+    """What is known of a lesion apart from its pixels and labels.
+
+    Attributes:
+        content: A digest of its image file and its position there.
+    """
+
+    case_id: str
+    patient_id: str
+    split: str | None
+    content: str
+    is_phantom: bool
+
+
+@dataclass(frozen=True)
+class LesionDataset(Dataset):
+    """Crops and labels, each held as one tensor.
+
+    Attributes:
+        images: Shape (lesions, 1, *spatial).
+        labels: Shape (lesions, concepts + 1): the concepts, NaN where not annotated, then the diagnosis.
+    """
+
+    cases: Sequence[Case]
+    concepts: Sequence[str]
+    images: Tensor
+    labels: Tensor
+
+    def __len__(self) -> int:
+        return len(self.cases)
+
+    def __getitem__(self, index: int | slice | Tensor) -> dict[str, Tensor]:
+        return {"image": self.images[index], "label": self.labels[index]}
+
+    @property
+    def patients(self) -> set[str]:
+        return {case.patient_id for case in self.cases}
+
+    @property
+    def is_annotated(self) -> Tensor:
+        """Which lesions have at least one concept label."""
+        return self.labels[:, :-1].isfinite().any(dim=1)
+
+    @property
+    def base_rate(self) -> float:
+        return float(self.labels[:, -1].mean())
+
+    @property
+    def has_phantoms(self) -> bool:
+        return any(case.is_phantom for case in self.cases)
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes with any image, position, identifier, split or label, but not with row order or location on disk."""
+        rows = zip(self.cases, self.labels.tolist(), strict=True)
+        return digest(sorted([case.case_id, case.patient_id, case.split, case.content, row] for case, row in rows))
+
+    def of_patients(self, patients: set[str]) -> "LesionDataset":
+        """These patients' lesions, ordered by case so that the order of the manifest does not reach training."""
+        kept = [index for index, case in enumerate(self.cases) if case.patient_id in patients]
+        kept.sort(key=lambda index: self.cases[index].case_id)
+        return LesionDataset([self.cases[index] for index in kept], self.concepts, self.images[kept], self.labels[kept])
+
+
+def load_cohort(
+    *,
+    dataset_dir: str | Path | None,
+    concepts: Sequence[str],
+    preprocessing: Preprocessing,
+    labeled: bool = True,
+    cache_dir: str | Path | None = None,
+    phantoms: int = 400,
+) -> LesionDataset:
+    """Read a manifest and crop every lesion, or refuse with a list of every row that cannot be read.
+
+    Args:
+        dataset_dir: The folder of `manifest.csv`. None stands for the built-in phantoms.
+        concepts: The concept columns.
+        preprocessing: Makes the crops.
+        labeled: Whether patients and labels are needed.
+        cache_dir: Where to keep crops for later runs. By default none is written to disk.
+        phantoms: How many phantoms the built-in cohort has.
+    """
+    if dataset_dir is not None:
+        return _load(Path(dataset_dir) / MANIFEST, concepts, preprocessing, labeled, cache_dir)
+    with tempfile.TemporaryDirectory() as folder:
+        write_phantoms(folder, concepts, count=phantoms, spatial_dims=preprocessing.spatial_dims)
+        logger.warning("No --dataset_dir was given: using %d generated phantoms, not real lesions.", phantoms)
+        return _load(Path(folder) / MANIFEST, concepts, preprocessing, labeled, cache_dir)
+
+
+def _load(
+    manifest: Path, concepts: Sequence[str], preprocessing: Preprocessing, labeled: bool, cache_dir: str | Path | None
+) -> LesionDataset:
+    lesions = read_manifest(manifest, concepts, labeled=labeled)
+    shape = (len(lesions), 1, *[preprocessing.image_size] * preprocessing.spatial_dims)
+    if (size := 4 * math.prod(shape)) > MAX_CROP_BYTES:
+        raise InputError(
+            f"{manifest}: its {len(lesions):,} crops would take {size / 1e9:.1f} GB, over the limit of "
+            f"{MAX_CROP_BYTES / 1e9:g} GB. Use fewer rows or a smaller --image_size."
+        )
+    crop_cache = open_cache(cache_dir) if cache_dir else None
+    images = torch.empty(shape)
+    pixels = images.numpy()
+    image_digest = cache(file_digest)  # several lesions may share one scan
+
+    def read(index: int, lesion: Lesion) -> Case | str:
+        try:
+            content = image_digest(lesion.image) if lesion.image.is_file() else ""
+            crop = cached_crop(crop_cache, preprocessing, lesion, content) if crop_cache else preprocessing(lesion)
+        except InputError as error:
+            return f"row {lesion.row}, column image: {lesion.image} {error}"
+        except OSError as error:
+            return f"row {lesion.row}, column image: {lesion.image} cannot be read: {error.strerror}. Check the file."
+        pixels[index] = crop.pixels
+        content = digest([content, lesion.center, lesion.box])
+        return Case(lesion.case_id, lesion.patient_id, lesion.split, content, crop.is_phantom)
+
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+        reading = pool.map(read, range(len(lesions)), lesions)
+        results = list(progress_bar("Reading images", reading, total=len(lesions), unit="lesion"))
+    refuse_all(manifest, [result for result in results if isinstance(result, str)])
+    cases = [result for result in results if isinstance(result, Case)]
+    return LesionDataset(cases, list(concepts), images, torch.tensor([lesion.labels for lesion in lesions]))

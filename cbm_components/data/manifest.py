@@ -1,0 +1,183 @@
+"""`manifest.csv`: one lesion a row."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from cbm_components.data.table import Table, column_key, read_table
+from cbm_components.errors import InputError, nearest, refuse_all
+
+MANIFEST = "manifest.csv"
+CENTER = ("x", "y", "z")
+BOX = ("x0", "y0", "x1", "y1")
+COLUMNS = ("case_id", "patient_id", "image", *CENTER, "series_uid", *BOX, "malignant", "split")
+
+_UNKNOWN = {"", "n/a", "#n/a", "na", "nan", "null", "unknown"}
+_WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Lesion:
+    """One row of a manifest.
+
+    Attributes:
+        row: Its number, as a spreadsheet shows it.
+        center: In DICOM patient coordinates (LPS, mm).
+        box: Left, top, right and bottom, in pixels; right and bottom are exclusive.
+        labels: The concepts and then the diagnosis, NaN where not known.
+    """
+
+    row: int
+    case_id: str
+    patient_id: str
+    image: Path
+    center: tuple[float, ...] | None = None
+    box: tuple[float, ...] | None = None
+    split: str | None = None
+    labels: tuple[float, ...] = ()
+
+
+def read_manifest(path: str | Path, concepts: Sequence[str], *, labeled: bool = True) -> list[Lesion]:
+    """Read a manifest, or refuse it with a list of every bad cell.
+
+    Args:
+        path: The CSV file.
+        concepts: The concept columns to read. A manifest with none of them is a cohort with no annotation.
+        labeled: Whether to read patients, labels and the split. Prediction needs none of them.
+    """
+    path = Path(path)
+    if not path.is_file():
+        raise InputError(f"{path} does not exist. --dataset_dir takes the folder that holds {MANIFEST}.")
+    table = read_table(path, "case_id")
+    refuse_all(path, _header_problems(table.columns, concepts, labeled))
+    if not table.rows:
+        raise InputError(f"{path} has a header but no rows. Add one row a lesion.")
+    rows = [_Row(table, number) for number in table.rows]
+    lesions = [row.lesion(path.parent, concepts, labeled) for row in rows]
+    refuse_all(path, [*(problem for row in rows for problem in row.problems), *_conflicts(lesions)])
+    return lesions
+
+
+def _header_problems(columns: Sequence[str], concepts: Sequence[str], labeled: bool) -> list[str]:
+    concepts = [column_key(concept) for concept in concepts]
+    spare = [column for column in columns if column not in (*COLUMNS, *concepts)]
+    wanted = ["image"]
+    for group in (CENTER, BOX):
+        if any(name in columns for name in group):
+            wanted += group
+    if labeled:
+        wanted += ["patient_id", "malignant"]
+        if any(name in columns or nearest(name, spare) for name in concepts):
+            wanted += concepts
+        # Passing over a misspelt split would train on the user's test rows.
+        if nearest("split", spare):
+            wanted.append("split")
+    problems = []
+    for name in wanted:
+        if name not in columns:
+            remedy = "Add it; its cells may be blank." if name in concepts else "Add it."
+            if match := nearest(name, spare):
+                remedy = f"If that is the column {match}, rename it. Otherwise: {remedy}"
+            problems.append(f"the column {name} is missing. {remedy}")
+    return problems
+
+
+class _Row:
+    """Reads one row's cells, and notes each bad one instead of stopping at it."""
+
+    def __init__(self, table: Table, number: int) -> None:
+        self.number = number
+        self.cells = table.rows[number]
+        self.decimal_comma = table.decimal_comma
+        self.problems: list[str] = []
+
+    def lesion(self, folder: Path, concepts: Sequence[str], labeled: bool) -> Lesion:
+        case_id = self._text("case_id", "Give each lesion a name of its own.")
+        image = self._image(folder)
+        center, box = self._coordinates(CENTER), self._box()
+        if not labeled:
+            return Lesion(self.number, case_id, "", image, center, box, labels=(math.nan,) * (len(concepts) + 1))
+        patient_id = self._text("patient_id", "Name the patient: splits and folds go by patient.")
+        labels = (*(self._concept(column_key(concept)) for concept in concepts), self._diagnosis())
+        return Lesion(self.number, case_id, patient_id, image, center, box, self._split(), labels)
+
+    def _check(self, column: str, value: T, is_good: Callable[[T], object], remedy: str) -> T:
+        if not is_good(value):
+            cell = self.cells.get(column, "")
+            found = f"{cell!r:.200}" if cell else "the blank cell"
+            self.problems.append(f"row {self.number}, column {column}: {found} {remedy}")
+        return value
+
+    def _text(self, column: str, remedy: str) -> str:
+        return self._check(column, self.cells[column], bool, f"needs a value. {remedy}")
+
+    def _number(self, column: str) -> float:
+        """The cell's number: NaN if it is unknown, infinity if it is no number."""
+        cell = self.cells.get(column, "").lower()
+        if cell in _UNKNOWN:
+            return math.nan
+        if cell in _WORDS and column not in (*CENTER, *BOX):
+            return _WORDS[cell]
+        try:
+            return float(cell.replace(",", ".") if self.decimal_comma else cell)
+        except ValueError:
+            return math.inf
+
+    def _image(self, folder: Path) -> Path:
+        path = folder / self.cells["image"].replace("\\", "/")
+        remedy = f"names no file. Give the image's path, relative to {folder}."
+        return self._check("image", path, lambda path: path != folder and path.exists(), remedy)
+
+    def _coordinates(self, columns: Sequence[str]) -> tuple[float, ...] | None:
+        values = {column: self._number(column) for column in columns}
+        if all(map(math.isnan, values.values())):
+            return None
+        remedy = f"is not a number such as 12.5. Fill in all of {', '.join(columns)}, or none."
+        return tuple(self._check(column, value, math.isfinite, remedy) for column, value in values.items())
+
+    def _box(self) -> tuple[float, ...] | None:
+        box = self._coordinates(BOX)
+        if box and all(map(math.isfinite, box)):
+            self._check("x1", box, lambda box: box[2] - box[0] >= 1, "is not right of x0. Give the box's right edge.")
+            self._check("y1", box, lambda box: box[3] - box[1] >= 1, "is not below y0. Give the box's lower edge.")
+        return box
+
+    def _concept(self, column: str) -> float:
+        remedy = "is not from 0 to 1. Use 1 for present, 0 for absent, or leave it blank if not annotated."
+        return self._check(column, self._number(column), lambda value: math.isnan(value) or 0 <= value <= 1, remedy)
+
+    def _diagnosis(self) -> float:
+        remedy = "is not a diagnosis. Use 1 for malignant or 0 for benign, or remove the row."
+        return self._check("malignant", self._number("malignant"), lambda value: value in (0, 1), remedy)
+
+    def _split(self) -> str | None:
+        if "split" not in self.cells:
+            return None
+        remedy = "is not a split. Use train or test in every row; validation patients are drawn from train."
+        return self._check("split", self.cells["split"].lower(), lambda split: split in ("train", "test"), remedy)
+
+
+def _conflicts(lesions: Sequence[Lesion]) -> list[str]:
+    problems = []
+    first_rows: dict[str, int] = {}
+    patients: dict[str, dict[str | None, int]] = defaultdict(dict)
+    for lesion in lesions:
+        first = first_rows.setdefault(lesion.case_id, lesion.row)
+        if lesion.case_id and first != lesion.row:
+            problems.append(
+                f"row {lesion.row}, column case_id: {lesion.case_id!r} is also in row {first}. "
+                "Give each lesion a name of its own."
+            )
+        patients[lesion.patient_id].setdefault(lesion.split, lesion.row)
+    for patient, rows in patients.items():
+        if patient and "train" in rows and "test" in rows:
+            problems.append(
+                f"row {rows['test']}, column split: patient {patient!r} is in test here and in train in row "
+                f"{rows['train']}. Put all of a patient's lesions on one side."
+            )
+    return problems
