@@ -1,0 +1,33 @@
+"""The configs of a trained bundle, derived from the config that trained it."""
+
+from pathlib import Path
+from typing import Any
+
+from cbm_components.bundle.options import PRIOR_SOURCES
+from cbm_components.bundle.settings import references
+
+# Where and how a run was made, not what it makes: these neither travel with a bundle nor stop a run from resuming.
+LOCAL_SETTINGS = {
+    "bundle_root": "$cbm_components.bundle_root()",
+    "dataset_dir": None,
+    "output_dir": None,
+    "cache_dir": None,
+    "overwrite": False,
+    "device": "$cbm_components.default_device()",
+}
+_MODEL_IDS = ("network_def", "preprocessing", "phantoms")
+
+
+def portable_training_config(config: dict[str, Any]) -> dict[str, Any]:
+    """The config as it ran, without this machine's paths. A prior file travels as the bundle's manual prior."""
+    prior = config["prior"] if config["prior"] in PRIOR_SOURCES else "manual"
+    return {**config, **LOCAL_SETTINGS, "prior": prior, "weights": Path(config["weights"]).name}
+
+
+def with_trained_model(config: dict[str, Any], training: dict[str, Any]) -> dict[str, Any]:
+    """An evaluation or inference config, with the network and preprocessing of `training` and all they refer to."""
+    ids, waiting = set(), set(_MODEL_IDS)
+    while waiting:
+        ids |= waiting
+        waiting = {name.split("::")[0] for name in references([training[name] for name in waiting])} - ids
+    return {**config, **{name: value for name, value in training.items() if name in ids}}

@@ -1,0 +1,57 @@
+"""`configs/metadata.json`, and the version of the files that users keep."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from cbm_components import __version__
+from cbm_components.data.crops import Preprocessing
+from cbm_components.errors import InputError
+from cbm_components.files import read_json
+
+FORMAT_VERSION = 1
+METADATA = Path("configs", "metadata.json")
+MODEL = Path("models", "model.pt")
+MANUAL_PRIOR = Path("configs", "manual_prior.yaml")
+
+
+def check_format_version(content: Mapping[str, Any], path: Path) -> None:
+    version = content.get("format_version", FORMAT_VERSION)
+    if type(version) is not int or version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format_version {version!r}, but cbm-components {__version__} reads up to "
+            f"{FORMAT_VERSION}. Upgrade cbm-components."
+        )
+
+
+def read_versioned(path: Path) -> dict[str, Any]:
+    content = read_json(path)
+    check_format_version(content, path)
+    return content
+
+
+def network_data_format(concepts: Sequence[str], preprocessing: Preprocessing) -> dict[str, Any]:
+    """The network's input and output, in the terms of MONAI's metadata schema."""
+    channels = [*concepts, "malignancy"]
+    image = {
+        "type": "image",
+        "format": "magnitude",
+        "modality": preprocessing.modality,
+        "num_channels": 1,
+        "spatial_shape": [preprocessing.image_size] * preprocessing.spatial_dims,
+        "dtype": "float32",
+        "value_range": [0, 1],
+        "is_patch_data": True,
+        "channel_def": {"0": "lesion crop"},
+    }
+    pred = {
+        "type": "tuples",
+        "format": "logits",
+        "num_channels": len(channels),
+        "spatial_shape": [],
+        "dtype": "float32",
+        "value_range": [],
+        "is_patch_data": False,
+        "channel_def": {str(index): name for index, name in enumerate(channels)},
+    }
+    return {"inputs": {"image": image}, "outputs": {"pred": pred}}

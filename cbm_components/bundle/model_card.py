@@ -1,0 +1,41 @@
+"""The `docs/README.md` of a trained bundle."""
+
+from typing import Any
+
+
+def model_card(metadata: dict[str, Any], metrics: dict[str, Any]) -> str:
+    """Describe this one model, since the figures in its source bundle's README are another's."""
+    train = metrics["train"]
+    splits = {name: metrics[name] for name in ("validation", "test") if metrics[name]}
+    rows = {
+        "diagnosis": [scores["diagnosis_auc"] for scores in splits.values()],
+        "mean of concepts": [scores["concept_auc"] for scores in splits.values()],
+    }
+    for concept in metadata["training"]["concepts"]:
+        rows[f"`{concept}`"] = [scores["concept_aucs"][concept] for scores in splits.values()]
+    table = [
+        ["AUC", *(f"{name} ({scores['lesions']} lesions)" for name, scores in splits.items())],
+        ["---"] * (len(splits) + 1),
+        *([name, *("undefined" if auc is None else f"{auc:.3f}" for auc in aucs)] for name, aucs in rows.items()),
+    ]
+    lines = [
+        f"# {metadata['name']}",
+        "",
+        "For research use only. Not a medical device.",
+        "",
+        *(["**Trained on generated phantoms. It refuses real images.**", ""] * metadata["trained_on_phantoms"]),
+        f"- Method: {metrics['method']}. Prior: {metrics['prior'] or 'none'}.",
+        f"- Trained on {train['lesions']} lesions of {train['patients']} patients, {train['annotated_patients']} of "
+        f"them with concept annotations (fold {metrics['fold']}, seed {metrics['seed']}).",
+        f"- What malignancy means: {metadata['label_meaning']}",
+        f"- Calibrated where {metadata['calibration_prevalence']:.0%} of lesions were malignant.",
+        "",
+        *(f"| {' | '.join(row)} |" for row in table),
+        "",
+        "With `cbm-components` installed, from this bundle's folder:",
+        "",
+        "```sh",
+        "python -m monai.bundle run inference --config_file configs/inference.json --dataset_dir DIR",
+        "```",
+    ]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,138 @@
+"""The values that each top-level option of a bundle may take."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from cbm_components.data.manifest import COLUMNS
+from cbm_components.data.splits import FOLDS
+from cbm_components.data.table import column_key
+from cbm_components.model.network import METHODS, VIEWS
+
+PRIOR_SOURCES = ("data", "annotated", "manual")
+SCHEDULES = ("one_cycle", "plateau")
+SPLITS = ("test", "validation", "all")
+
+_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+@dataclass(frozen=True)
+class Option:
+    """A rule for one option.
+
+    Attributes:
+        expected: Completes "Use ...".
+        accepts: Tests a value after `convert`.
+        convert: Undoes what the command line did to the value.
+        is_text: Whether the value is taken exactly as it was typed.
+    """
+
+    expected: str
+    accepts: Callable[[Any], object]
+    convert: Callable[[Any], Any] = lambda value: value
+    is_text: bool = False
+
+
+def _number(expected: str, accepts: Callable[[float], bool]) -> Option:
+    return Option(expected, lambda value: type(value) in (int, float) and math.isfinite(value) and accepts(value))
+
+
+def _whole(least: int, most: int = 2**31 - 1, *, optional: bool = False) -> Option:
+    def convert(value: Any) -> Any:
+        if optional and value in ("null", "none"):
+            return None
+        return int(value) if isinstance(value, str) and value.isdecimal() else value  # `01` arrives as text
+
+    return Option(
+        f"a whole number from {least} to {most}" + (", or null" if optional else ""),
+        lambda value: (optional and value is None) or (type(value) is int and least <= value <= most),
+        convert,
+    )
+
+
+def _choice(*choices: Any) -> Option:
+    return Option(
+        f"one of {', '.join(map(str, choices))}", lambda value: type(value) is type(choices[0]) and value in choices
+    )
+
+
+def _text(expected: str, accepts: Callable[[str], object] = bool, *, optional: bool = False) -> Option:
+    return Option(
+        expected,
+        lambda value: (optional and value is None) or (isinstance(value, str) and accepts(value)),
+        lambda value: str(value) if isinstance(value, Path | torch.device) else value,
+        is_text=True,
+    )
+
+
+def _as_names(value: Any) -> Any:
+    if isinstance(value, str):
+        return [name.strip() for name in value.split(",")]
+    return list(value) if isinstance(value, tuple) else value
+
+
+def _are_concepts(names: Any) -> bool:
+    if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
+        return False
+    return 0 < len(names) == len(set(map(column_key, names)) - {"", "malignancy", *COLUMNS})
+
+
+def _is_device(name: str) -> bool:
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    return name in ("cpu", *gpus) or (name == "cuda" and bool(gpus))
+
+
+BOOLEAN = Option(
+    "true or false", lambda value: type(value) is bool, lambda value: _BOOLEANS.get(str(value).lower(), value)
+)
+_FOLDER = _text("a folder's path", lambda path: path and not Path(path).is_file(), optional=True)
+_POSITIVE = _number("a number above 0", lambda value: value > 0)
+_WEIGHT = _number("a number of at least 0", lambda value: value >= 0)
+_RATE = _number("a number above 0 and at most 1, such as 1e-4", lambda value: 0 < value <= 1)
+
+OPTIONS = {
+    "bundle_root": _FOLDER,
+    "dataset_dir": _FOLDER,
+    "output_dir": _FOLDER,
+    "cache_dir": _FOLDER,
+    "phantoms": _whole(20, 100_000),
+    "concepts": Option(
+        f"a list of different names, none of them malignancy or {', '.join(COLUMNS)}", _are_concepts, _as_names
+    ),
+    "label_meaning": _text("a sentence in quotation marks"),
+    "method": _choice(*METHODS),
+    "prior": _text(
+        f"{', '.join(PRIOR_SOURCES)} or the path of a YAML file that exists",
+        lambda prior: prior in PRIOR_SOURCES or Path(prior).is_file(),
+    ),
+    "annotation_fraction": _number("a fraction from 0 to 1, such as 0.1 for 10%", lambda value: 0 <= value <= 1),
+    "fold": _whole(0, FOLDS - 1),
+    "seed": _whole(0),
+    "split": _choice(*SPLITS),
+    "device": _text("cpu, or cuda or cuda:N for a GPU that this machine has", _is_device),
+    "backbone": _text("small_cnn, med3d_resnet18, densenet121 or a timm model's name"),
+    "weights": _text("default, random or a file's path"),
+    "image_size": _whole(16, 2048),
+    "crop_mm": _POSITIVE,
+    "spatial_dims": _choice(2, 3),
+    "views": _choice(*VIEWS),
+    "dropout": _number("a number from 0 up to, but not, 1", lambda value: 0 <= value < 1),
+    "epochs": _whole(1, 100_000),
+    "batch_size": _whole(2, 65_536),
+    "annotated_per_batch": _whole(0, 65_536),
+    "learning_rate": _RATE,
+    "concept_learning_rate": _RATE,
+    "weight_decay": _WEIGHT,
+    "schedule": _choice(*SCHEDULES),
+    "lambda_c": _WEIGHT,
+    "lambda_d": _WEIGHT,
+    "lambda_r": _WEIGHT,
+    "val_interval": _whole(1, 100_000),
+    "selection_warmup": _whole(0, 100_000, optional=True),
+    "patience": _whole(1, 100_000, optional=True),
+    **dict.fromkeys(("overwrite", "amp", "prior_init", "evaluate_test"), BOOLEAN),
+}

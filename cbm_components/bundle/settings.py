@@ -1,0 +1,92 @@
+"""The check that a bundle runs before any work, since MONAI accepts every override in silence."""
+
+import inspect
+from collections.abc import Iterator
+from pathlib import Path
+from pydoc import locate
+from typing import Any
+
+from monai.bundle import ConfigComponent, ConfigParser, ReferenceResolver
+
+from cbm_components.bundle.metadata import check_format_version
+from cbm_components.bundle.options import BOOLEAN, OPTIONS
+from cbm_components.bundle.runner import as_typed, running_workflow
+from cbm_components.errors import InputError, did_you_mean, refuse_all
+
+_RUN_IDS = ("training", "evaluation", "inference", "run")
+# Read by the runner itself, so nothing in a config refers to them.
+_RUNNER_IDS = {"_meta_", "imports", "initialize", "finalize", "save_execute_config", *_RUN_IDS}
+
+
+def check_settings(base_file: str) -> None:
+    """Refuse a misspelt or out-of-range setting, and mend what the command line distorts, such as `--amp false`.
+
+    Call it first in a config's `initialize`.
+
+    Args:
+        base_file: The name of the config that calls this. What that file does not define is an override, and must
+            be referred to by something or be an argument of its component.
+    """
+    workflow = running_workflow()
+    parser, configs = workflow.parser, Path(workflow.config_root_path)
+    config = parser.get()
+    check_format_version(config.get("_meta_", {}), configs / "metadata.json")
+    if workflow.run_id not in parser:
+        offered = [run_id for run_id in _RUN_IDS if run_id in config]
+        raise InputError(f"This config has no {workflow.run_id!r} to run. {did_you_mean(workflow.run_id, offered)}")
+
+    base = ConfigParser.load_config_file(configs / base_file) if (configs / base_file).is_file() else {}
+    used = {*_RUNNER_IDS, workflow.run_id, workflow.init_id, workflow.final_id, *references(config)}
+    problems = [*_override_problems(config, base, used), *_option_problems(config)]
+    refuse_all("The configuration", problems)
+    parser.parse(reset=True)
+
+
+def references(config: Any) -> set[str]:
+    """The ids that a piece of config refers to with `@`."""
+    if isinstance(config, str):
+        return set(ReferenceResolver.match_refs_pattern(config))
+    parts = config.values() if isinstance(config, dict) else config if isinstance(config, list) else []
+    return {name for part in parts for name in references(part)}
+
+
+def _override_problems(config: Any, base: Any, used: set[str], path: tuple[str, ...] = ()) -> Iterator[str]:
+    """Find keys that nothing reads. On the way, turn the text `false` into a boolean where `base` has one."""
+    if isinstance(config, list) and isinstance(base, list):
+        for index, (item, base_item) in enumerate(zip(config, base, strict=False)):
+            yield from _override_problems(item, base_item, used, (*path, str(index)))
+    if not (isinstance(config, dict) and isinstance(base, dict)):
+        return
+    for key, value in config.items():
+        name = "::".join([*path, key])
+        if key in base:
+            if isinstance(base[key], bool):
+                config[key] = BOOLEAN.convert(value)
+            yield from _override_problems(value, base[key], used, (*path, key))
+        elif not any(f"{reference}::".startswith(f"{name}::") for reference in used):
+            known = _arguments(config) if "_target_" in config else [name for name in base if path or name in OPTIONS]
+            if known is not None and key not in (*known, *ConfigComponent.non_arg_keys):
+                prefix = "--" + "".join(f"{part}#" for part in path)
+                yield f"{prefix}{key} is not a setting. {did_you_mean(key, known, prefix)}"
+
+
+def _arguments(component: dict[str, Any]) -> list[str] | None:
+    """The arguments that a component takes, or None if it may take any."""
+    target = locate(ConfigComponent(component).resolve_module_name())
+    if not callable(target):
+        return None
+    parameters = inspect.signature(target).parameters
+    return None if any(item.kind == item.VAR_KEYWORD for item in parameters.values()) else list(parameters)
+
+
+def _option_problems(config: dict[str, Any]) -> Iterator[str]:
+    """Test each option's value, and store it in its proper type."""
+    for name, option in OPTIONS.items():
+        if name not in config or (isinstance(config[name], str) and config[name].startswith(("$", "@"))):
+            continue
+        typed = as_typed(name)
+        config[name] = option.convert(typed if option.is_text and typed is not None else config[name])
+        if not option.accepts(config[name]):
+            yield f"--{name} is {config[name] if typed is None else typed!r}. Use {option.expected}."
+    if config.get("patience") and config.get("selection_warmup") is None:
+        yield "--patience needs --selection_warmup: without it the last epoch is kept. Pass --selection_warmup 0."

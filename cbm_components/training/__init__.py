@@ -1,0 +1,1 @@
+"""Handlers and metrics for MONAI's trainer and evaluator."""

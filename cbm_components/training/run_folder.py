@@ -1,0 +1,124 @@
+"""A run's output folder: who may write to it, and whether it can be resumed."""
+
+import itertools
+import json
+import platform
+import shutil
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from cbm_components import __version__
+from cbm_components.bundle.configs import LOCAL_SETTINGS
+from cbm_components.bundle.metadata import FORMAT_VERSION, MODEL, read_versioned
+from cbm_components.errors import InputError
+from cbm_components.explain.predictions import PREDICTIONS
+from cbm_components.files import json_text, write_text
+from cbm_components.training.evaluation import METRICS
+
+RECORD = "run.json"
+CHECKPOINT = "checkpoint.pt"
+LOGS = "logs"
+
+_WRITTEN = (METRICS, PREDICTIONS, CHECKPOINT, LOGS, "models", "configs", "docs", "LICENSE")
+_PACKAGES = ("torch", "monai", "pytorch-ignite", "timm", "numpy", "scipy", "scikit-learn", "nibabel", "pillow")
+_REMEDY = "Choose another --output_dir, or pass --overwrite true to replace it."
+
+
+def package_versions() -> dict[str, str]:
+    own = {"python": platform.python_version(), "cbm-components": __version__}
+    return own | {name: version(name) for name in _PACKAGES}
+
+
+class RunFolder:
+    """Refuses a folder that holds anything that training would destroy. It writes nothing before `claim`.
+
+    Args:
+        output_dir: By default `runs/<bundle name>`, numbered if another run has that name.
+        bundle_root: The bundle that is being trained.
+        config: The running config. An interrupted run resumes only under the same one.
+        overwrite: Whether to replace an earlier run.
+    """
+
+    def __init__(
+        self, *, output_dir: str | Path | None, bundle_root: str | Path, config: dict[str, Any], overwrite: bool = False
+    ) -> None:
+        self.bundle_root = Path(bundle_root)
+        self.config = json.loads(json_text(config))
+        self.overwrite = overwrite
+        if output_dir is None:
+            name = self.bundle_root.resolve().name
+            numbered = (Path("runs", f"{name}-{number}") for number in itertools.count(2))
+            output_dir = next(
+                path for path in itertools.chain([Path("runs", name)], numbered) if not self._obstacle(path)
+            )
+        self.path = Path(output_dir)
+        self._lock = FileLock(self.path / ".lock", timeout=0)
+        self._refuse_obstacle()
+
+    def claim(self, inputs: dict[str, Any]) -> None:
+        """Take the folder, and clear it unless it holds this run's checkpoint.
+
+        Args:
+            inputs: What the run depends on besides its config, such as the data's fingerprint.
+        """
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            self._lock.acquire()
+        except Timeout as error:
+            raise InputError(f"Another run is writing to {self.path}. Wait, or choose another --output_dir.") from error
+        except OSError as error:
+            raise InputError(f"Cannot write to {self.path}: {error.strerror}. Choose another --output_dir.") from error
+        self._refuse_obstacle()
+        if (self.path / CHECKPOINT).exists() and not self.overwrite:
+            record = read_versioned(self.path / RECORD)
+            if changed := [name for name in inputs if record.get(name) != inputs[name]]:
+                raise InputError(
+                    f"{self.path} holds an interrupted run with another {' and '.join(changed)}. {_REMEDY}"
+                )
+            return
+        for entry in (self.path / name for name in _WRITTEN):
+            if entry.is_dir():
+                shutil.rmtree(entry)
+            entry.unlink(missing_ok=True)
+        record = {"format_version": FORMAT_VERSION, **inputs, "packages": package_versions(), "config": self.config}
+        write_text(self.path / RECORD, json_text(record))
+
+    def release(self) -> None:
+        self._lock.release()
+
+    def finish(self, metrics: dict[str, Any]) -> None:
+        """Write the metrics, which mark the run as finished."""
+        write_text(self.path / METRICS, json_text(metrics))
+        (self.path / CHECKPOINT).unlink(missing_ok=True)
+        self.release()
+        Path(self._lock.lock_file).unlink(missing_ok=True)
+
+    def _refuse_obstacle(self) -> None:
+        if obstacle := self._obstacle(self.path):
+            raise InputError(f"{self.path} {obstacle}")
+
+    def _obstacle(self, path: Path) -> str | None:
+        if path.resolve() == self.bundle_root.resolve():
+            return "is the bundle that is being trained. Choose another --output_dir."
+        record = read_versioned(path / RECORD) if (path / RECORD).exists() else {}
+        if "format_version" not in record:
+            taken = [name for name in (RECORD, *_WRITTEN) if (path / name).exists()]
+            return f"is not a run, but holds {', '.join(taken)}. Choose another --output_dir." if taken else None
+        if self.overwrite:
+            return None
+        is_interrupted = (path / CHECKPOINT).exists()
+        if (path / METRICS).exists() or ((path / MODEL).exists() and not is_interrupted):
+            return f"holds a finished run. {_REMEDY}"
+        earlier = record["config"]
+        names = sorted((earlier.keys() | self.config.keys()) - LOCAL_SETTINGS.keys())
+        changed = [
+            f"{name} was {earlier.get(name)!r:.60}" for name in names if earlier.get(name) != self.config.get(name)
+        ]
+        if is_interrupted and changed:
+            return (
+                f"holds an interrupted run, which resumes only with its own settings: {'; '.join(changed)}. {_REMEDY}"
+            )
+        return None
