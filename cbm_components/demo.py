@@ -45,6 +45,6 @@ def run_demo(output_dir: str | None = None) -> None:
 
 
 def _open(bundle: Path, config: str, **overrides: Any) -> ConfigWorkflow:
-    workflow = ConfigWorkflow(str(bundle / "configs" / config), **overrides)
+    workflow = ConfigWorkflow(str(bundle / "configs" / config), bundle_root=str(bundle), **overrides)
     workflow.initialize()
     return workflow

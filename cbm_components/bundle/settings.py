@@ -31,7 +31,8 @@ def check_settings(base_file: str) -> None:
     parser, configs = workflow.parser, Path(workflow.config_root_path)
     config = parser.get()
     check_format_version(config.get("_meta_", {}), configs / "metadata.json")
-    if workflow.run_id not in parser:
+    # `run train` names a section: the runner would build all of it, run nothing, and report success.
+    if workflow.run_id not in parser or workflow.run_id in ("train", "validate", "evaluator"):
         offered = [run_id for run_id in _RUN_IDS if run_id in config]
         raise InputError(f"This config has no {workflow.run_id!r} to run. {did_you_mean(workflow.run_id, offered)}")
 

@@ -55,7 +55,10 @@ class _EpochScore(EpochMetric):
     """Scores an epoch's `pred` and `label`, whether or not the engine decollates its batches."""
 
     def __init__(self, score: Callable[[Tensor, Tensor], float]) -> None:
-        super().__init__(score, output_transform=from_engine(["pred", "label"]), check_compute_fn=False)
+        def score_table(y_pred: Tensor, y: Tensor) -> float:
+            return score(y_pred.view(len(y), -1), y)  # Ignite squeezes a black box's one column
+
+        super().__init__(score_table, output_transform=from_engine(["pred", "label"]), check_compute_fn=False)
 
 
 class DiagnosisAUC(_EpochScore):

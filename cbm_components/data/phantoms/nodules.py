@@ -24,7 +24,7 @@ def draw(rng: np.random.Generator, malignant: bool, spatial_dims: int) -> tuple[
     shape = (_SIDE_MM, _SIDE_MM, _SIDE_MM if spatial_dims == 3 else 1)
     nodule = Blob(
         radius=rng.uniform(7, 10) if has["large"] else rng.uniform(3.5, 4.8),
-        elongation=1 if has["round"] else rng.uniform(1.7, 2.1),
+        elongation=1 if has["round"] else rng.uniform(2.2, 2.8),
         lobes=int(rng.integers(3, 6)),
         lobe_depth=0.3 * has["lobulation"],
         spike_length=6 * has["spiculation"],

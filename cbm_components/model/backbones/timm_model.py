@@ -1,16 +1,22 @@
 """Any of timm's 2D models."""
 
+import re
+import sys
 from typing import Any
 
 import timm
 import torch
+from monai.utils import ensure_tuple
 from torch import Tensor
 
 from cbm_components.errors import InputError, first_line, nearest
 from cbm_components.model.backbones.base import Backbone, not_downloaded
+from cbm_components.model.weights import load_strictly
 
 # timm's own default for this name is a later retraining, not the usual ImageNet weights.
 _ALIASES = {"densenet121": "densenet121.tv_in1k"}
+# torchvision's published file spells `norm1` as `norm.1`.
+_OLD_DENSENET_KEY = re.compile(r"(denselayer\d+\.(?:norm|conv))\.(\d)")
 
 
 class TimmBackbone(Backbone):
@@ -57,12 +63,19 @@ class TimmBackbone(Backbone):
         self.model.load_state_dict(pretrained.state_dict())
 
     def _load_tensors(self, tensors: dict[str, Tensor], source: str) -> None:
-        # Through timm, which knows each model's older key names and resizes position embeddings. It loads strictly.
-        if not tensors:
-            raise InputError(f"{source} holds no tensors. Use the weights made for {self.name}.")
+        # timm's own loader lets a key go missing once the classifier is left out, so only its key renaming is used.
+        family = sys.modules[type(self.model).__module__]
         try:
-            pretrained = self._create(pretrained=True, pretrained_cfg_overlay={"state_dict": tensors})
-        except (RuntimeError, KeyError) as error:
-            cause = " ".join(str(error).split())[:400]
-            raise InputError(f"{source} does not fit {self.name} ({cause}). Use the weights made for it.") from error
-        self.model.load_state_dict(pretrained.state_dict())
+            if hasattr(family, "checkpoint_filter_fn"):
+                tensors = family.checkpoint_filter_fn(tensors, self.model)
+        except (KeyError, RuntimeError, ValueError) as error:
+            raise InputError(
+                f"{source} does not fit {self.name} ({first_line(error)}). Use weights made for it."
+            ) from error
+        classifiers = tuple(f"{name}." for name in ensure_tuple(self.model.pretrained_cfg.get("classifier")))
+        encoder = {
+            _OLD_DENSENET_KEY.sub(r"\1\2", key): value
+            for key, value in tensors.items()
+            if not key.startswith(classifiers)
+        }
+        load_strictly(self.model, encoder, source)

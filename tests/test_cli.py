@@ -1,0 +1,30 @@
+import re
+import subprocess
+import sys
+
+import pytest
+
+from cbm_components.cli import main
+
+
+def test_help_imports_no_torch():
+    command = [sys.executable, "-X", "importtime", "-c", "from cbm_components.cli import main; main(['--help'])"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "prepare" in result.stdout
+    assert "cbm_components.cli" in result.stderr
+    assert "torch" not in result.stderr
+
+
+def test_a_misspelt_flag_is_refused_before_any_work(tmp_path, capsys):
+    with pytest.raises(SystemExit):
+        main(["demo", "--ouput_dir", "x"])
+    assert "--ouput_dir" in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_demo_trains_and_explains(tmp_path, capsys):
+    main(["demo"])
+    printed = capsys.readouterr().out
+    assert float(re.search(r"mean concept AUC (\d\.\d+)", printed)[1]) > 0.85
+    assert len(re.findall(r"^spiculation +[01]\.\d\d +[+-]\d+\.\d\d", printed, re.MULTILINE)) == 3
+    assert (tmp_path / "runs" / "lidc" / "models" / "model.pt").is_file()

@@ -1,0 +1,106 @@
+import shutil
+import signal
+import subprocess
+import time
+
+import monai.bundle
+import pytest
+from filelock import FileLock
+
+from cbm_components import BundleWriter, TrainingMonitor
+from tests.helpers import BUNDLES, TINY, edit_manifest, refused, runner_command, same_weights, train
+
+LIDC = BUNDLES / "lidc" / "configs" / "train.json"
+SELECTING = {"schedule": "plateau", "selection_warmup": 0, "patience": 2, "epochs": 30}
+
+
+def interrupt(folder, epoch=None, **settings):
+    """Train until Ctrl-C is pressed: within `epoch`, or else while the run is being scored."""
+    count_step = TrainingMonitor._count_step
+
+    def stop(handler, engine):
+        if epoch in (None, engine.state.epoch):
+            raise KeyboardInterrupt
+        count_step(handler, engine)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(*((TrainingMonitor, "_count_step") if epoch else (BundleWriter, "__call__")), stop)
+        with pytest.raises(KeyboardInterrupt):
+            train(folder, **settings)
+
+
+def test_the_seed_decides_the_result(tmp_path):
+    for name, seed in (("first", 1), ("again", 1), ("other", 2)):
+        train(tmp_path / name, seed=seed)
+    assert same_weights(tmp_path / "first", tmp_path / "again")
+    assert not same_weights(tmp_path / "first", tmp_path / "other")
+
+
+@pytest.mark.parametrize("epoch", [3, None])
+@pytest.mark.parametrize("settings", [{"epochs": 4}, SELECTING])
+def test_a_resumed_run_ends_as_if_never_interrupted(tmp_path, capsys, settings, epoch):
+    whole = train(tmp_path / "whole", **settings)
+    interrupt(tmp_path / "resumed", epoch, **settings)
+    assert train(tmp_path / "resumed", **settings) == whole
+    assert f"after epoch {2 if epoch else whole['epochs_run']}." in capsys.readouterr().err
+    assert same_weights(tmp_path / "whole", tmp_path / "resumed")
+    assert not (tmp_path / "resumed" / "checkpoint.pt").exists()
+
+
+def test_a_killed_process_resumes(tmp_path, capsys):
+    settings, killed = {**TINY, "epochs": 40}, tmp_path / "killed"
+    flags = [f"--{name}={value}" for name, value in settings.items()]
+    with subprocess.Popen(runner_command("training", "--config_file", LIDC, "--output_dir", killed, *flags)) as process:
+        while not (killed / "checkpoint.pt").exists() and process.poll() is None:
+            time.sleep(0.005)
+        process.kill()
+    assert process.returncode == -signal.SIGKILL
+    train(killed, **settings)
+    assert "Resuming" in capsys.readouterr().err
+    train(tmp_path / "whole", **settings)
+    assert same_weights(killed, tmp_path / "whole")
+    assert not list(killed.rglob(".*"))
+
+
+def test_a_run_resumes_only_with_its_own_settings_and_data(tmp_path, cohort):
+    interrupt(tmp_path / "run", 2, dataset_dir=cohort)
+    with refused("interrupted run", "seed was 0"):
+        train(tmp_path / "run", dataset_dir=cohort, seed=1)
+    shutil.copyfile(cohort / "phantom-0001.nii", cohort / "phantom-0000.nii")
+    with refused("interrupted run with another data_fingerprint"):
+        train(tmp_path / "run", dataset_dir=cohort)
+    assert train(tmp_path / "run", dataset_dir=cohort, seed=1, overwrite=True)["seed"] == 1
+
+
+def test_a_finished_run_is_replaced_only_when_asked(run, pristine_run, cohort):
+    with refused("holds a finished run", "--overwrite true"):
+        train(run)
+    with refused("holds a finished run"):
+        train(run, overwrite="false")
+    edit_manifest(cohort, lambda row: {"malignant": "maybe"})
+    with refused("not a diagnosis"):
+        train(run, dataset_dir=cohort, overwrite=True)
+    assert same_weights(run, pristine_run)
+    (run / "notes.txt").write_text("mine")
+    train(run, overwrite=True)
+    assert not same_weights(run, pristine_run)
+    assert (run / "notes.txt").read_text() == "mine"
+
+
+def test_a_folder_that_is_not_a_run_is_never_cleared(tmp_path, run):
+    (tmp_path / "project" / "docs").mkdir(parents=True)
+    with refused("is not a run, but holds docs"):
+        train(tmp_path / "project", overwrite=True)
+    with refused("is the bundle that is being trained"):
+        train(run, bundle=run, overwrite=True)
+
+
+def test_two_runs_do_not_share_a_folder(tmp_path):
+    with FileLock(tmp_path / "run" / ".lock"), refused("Another run is writing"):
+        train(tmp_path / "run")
+
+
+def test_without_output_dir_each_run_gets_a_folder_of_its_own(tmp_path):
+    for _ in range(2):
+        monai.bundle.run(config_file=str(LIDC), **TINY)
+    assert sorted(path.parent.name for path in tmp_path.glob("runs/*/metrics.json")) == ["lidc", "lidc-2"]
