@@ -32,6 +32,7 @@ def _parser() -> argparse.ArgumentParser:
 
     demo = commands.add_parser("demo", help="train a nodule model on phantoms and explain a few")
     demo.add_argument("--output_dir", metavar="DIR", help="where the model goes (default: a new folder in runs)")
+    demo.add_argument("--overwrite", choices=("true", "false"), default="false", help="replace a run in that folder")
     demo.set_defaults(run=_demo)
 
     prepare = commands.add_parser("prepare", help="turn CBIS-DDSM's descriptions and crops into a manifest")
@@ -45,7 +46,7 @@ def _parser() -> argparse.ArgumentParser:
 def _demo(options: argparse.Namespace) -> None:
     from cbm_components.demo import run_demo
 
-    run_demo(options.output_dir)
+    run_demo(options.output_dir, overwrite=options.overwrite == "true")
 
 
 def _prepare(options: argparse.Namespace) -> None:
@@ -55,4 +56,6 @@ def _prepare(options: argparse.Namespace) -> None:
     prepared = prepare_cbis_ddsm(options.task, options.source, options.out)
     print(f"Wrote {prepared.lesions} lesions to {options.out / MANIFEST}.")
     if prepared.excluded:
-        print(f"Left out {prepared.excluded} that have no image; they are listed in {options.out / EXCLUSIONS}.")
+        print(
+            f"Left out {prepared.excluded} that have no readable image; they are listed in {options.out / EXCLUSIONS}."
+        )

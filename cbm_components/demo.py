@@ -17,9 +17,13 @@ _ANNOTATION_FRACTION = 0.2
 _EXPLAINED = 3
 
 
-def run_demo(output_dir: str | None = None) -> None:
+def run_demo(output_dir: str | None = None, *, overwrite: bool = False) -> None:
     training = _open(
-        shipped_bundle("lidc"), "train.json", output_dir=output_dir, annotation_fraction=_ANNOTATION_FRACTION
+        shipped_bundle("lidc"),
+        "train.json",
+        output_dir=output_dir,
+        overwrite=overwrite,
+        annotation_fraction=_ANNOTATION_FRACTION,
     )
     with contextlib.redirect_stdout(io.StringIO()) as printed:
         training.run()

@@ -16,9 +16,9 @@ def refuse_all(source: object, problems: Sequence[str]) -> None:
         raise InputError("\n  ".join([f"{source} has {len(problems)} problems:", *problems]))
 
 
-def nearest(word: str, known: Iterable[str]) -> str | None:
+def nearest(word: str, known: Iterable[str], similarity: float = 0.7) -> str | None:
     """The known word that `word` is most likely a misspelling of."""
-    return next(iter(difflib.get_close_matches(word, list(known), n=1, cutoff=0.7)), None)
+    return next(iter(difflib.get_close_matches(word, list(known), n=1, cutoff=similarity)), None)
 
 
 def did_you_mean(word: str, known: Iterable[str], prefix: str = "") -> str:

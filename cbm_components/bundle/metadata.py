@@ -12,6 +12,7 @@ from cbm_components.files import read_json
 FORMAT_VERSION = 1
 METADATA = Path("configs", "metadata.json")
 MODEL = Path("models", "model.pt")
+RECORD = "run.json"
 MANUAL_PRIOR = Path("configs", "manual_prior.yaml")
 
 

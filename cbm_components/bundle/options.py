@@ -17,6 +17,7 @@ PRIOR_SOURCES = ("data", "annotated", "manual")
 SCHEDULES = ("one_cycle", "plateau")
 SPLITS = ("test", "validation", "all")
 
+_NOTHING = ("null", "none", "None")
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -43,7 +44,7 @@ def _number(expected: str, accepts: Callable[[float], bool]) -> Option:
 
 def _whole(least: int, most: int = 2**31 - 1, *, optional: bool = False) -> Option:
     def convert(value: Any) -> Any:
-        if optional and value in ("null", "none"):
+        if optional and value in _NOTHING:
             return None
         return int(value) if isinstance(value, str) and value.isdecimal() else value  # `01` arrives as text
 
@@ -61,10 +62,15 @@ def _choice(*choices: Any) -> Option:
 
 
 def _text(expected: str, accepts: Callable[[str], object] = bool, *, optional: bool = False) -> Option:
+    def convert(value: Any) -> Any:
+        if optional and value in _NOTHING:
+            return None
+        return str(value) if isinstance(value, Path | torch.device) else value
+
     return Option(
         expected,
         lambda value: (optional and value is None) or (isinstance(value, str) and accepts(value)),
-        lambda value: str(value) if isinstance(value, Path | torch.device) else value,
+        convert,
         is_text=True,
     )
 
@@ -125,7 +131,7 @@ OPTIONS = {
     "batch_size": _whole(2, 65_536),
     "annotated_per_batch": _whole(0, 65_536),
     "learning_rate": _RATE,
-    "concept_learning_rate": _RATE,
+    "head_learning_rate": _RATE,
     "weight_decay": _WEIGHT,
     "schedule": _choice(*SCHEDULES),
     "lambda_c": _WEIGHT,

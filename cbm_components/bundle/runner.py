@@ -1,4 +1,4 @@
-"""All that leans on the internals of MONAI's bundle runner, which tells a config nothing about itself."""
+"""Access to MONAI's bundle runner, which tells a config nothing about itself."""
 
 import copy
 import inspect

@@ -11,7 +11,7 @@ from monai.bundle import ConfigComponent, ConfigParser, ReferenceResolver
 from cbm_components.bundle.metadata import check_format_version
 from cbm_components.bundle.options import BOOLEAN, OPTIONS
 from cbm_components.bundle.runner import as_typed, running_workflow
-from cbm_components.errors import InputError, did_you_mean, refuse_all
+from cbm_components.errors import InputError, did_you_mean, nearest, refuse_all
 
 _RUN_IDS = ("training", "evaluation", "inference", "run")
 # Read by the runner itself, so nothing in a config refers to them.
@@ -63,12 +63,32 @@ def _override_problems(config: Any, base: Any, used: set[str], path: tuple[str, 
         if key in base:
             if isinstance(base[key], bool):
                 config[key] = BOOLEAN.convert(value)
+            if key not in OPTIONS or path:
+                yield from _replacement_problems(config, key, base[key], "--" + "#".join([*path, key]))
             yield from _override_problems(value, base[key], used, (*path, key))
         elif not any(f"{reference}::".startswith(f"{name}::") for reference in used):
             known = _arguments(config) if "_target_" in config else [name for name in base if path or name in OPTIONS]
             if known is not None and key not in (*known, *ConfigComponent.non_arg_keys):
                 prefix = "--" + "".join(f"{part}#" for part in path)
                 yield f"{prefix}{key} is not a setting. {did_you_mean(key, known, prefix)}"
+
+
+def _replacement_problems(config: dict[str, Any], key: str, original: Any, flag: str) -> Iterator[str]:
+    """Test a plain value that took the place of a component, or of a reference to an option."""
+    value = config[key]
+    if not isinstance(value, str | int | float) or _is_deferred(value):
+        return
+    if isinstance(original, str) and original.startswith("@") and (option := OPTIONS.get(original[1:])):
+        config[key] = option.convert(value)
+        if not option.accepts(config[key]):
+            yield f"{flag} is {value!r}. Use {option.expected}."
+    elif isinstance(original, dict) or (_is_deferred(original) and "#" not in flag):
+        hint = f" Did you mean --{match}?" if (match := nearest(key, OPTIONS)) else ""
+        yield f"{flag} is a component, and cannot be {value!r}. Set one of its arguments, as {flag}#NAME.{hint}"
+
+
+def _is_deferred(value: Any) -> bool:
+    return isinstance(value, str) and value.startswith(("$", "@", "%"))
 
 
 def _arguments(component: dict[str, Any]) -> list[str] | None:
@@ -83,7 +103,7 @@ def _arguments(component: dict[str, Any]) -> list[str] | None:
 def _option_problems(config: dict[str, Any]) -> Iterator[str]:
     """Test each option's value, and store it in its proper type."""
     for name, option in OPTIONS.items():
-        if name not in config or (isinstance(config[name], str) and config[name].startswith(("$", "@"))):
+        if name not in config or _is_deferred(config[name]):
             continue
         typed = as_typed(name)
         config[name] = option.convert(typed if option.is_text and typed is not None else config[name])

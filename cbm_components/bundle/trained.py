@@ -1,17 +1,20 @@
 """A trained bundle, and what it may be used on."""
 
+import logging
 from dataclasses import asdict
 from pathlib import Path
 
 import torch
 
-from cbm_components.bundle.metadata import METADATA, MODEL, read_versioned
+from cbm_components.bundle.metadata import METADATA, MODEL, RECORD, read_versioned
 from cbm_components.data.crops import Preprocessing
 from cbm_components.data.dataset import LesionDataset
 from cbm_components.data.partition import Partition, held_out_patients
 from cbm_components.errors import InputError
 from cbm_components.model.network import HybridCBM
 from cbm_components.model.weights import load_strictly, read_tensors
+
+logger = logging.getLogger(__name__)
 
 
 class TrainedBundle:
@@ -57,8 +60,19 @@ class TrainedBundle:
     def select(self, cohort: LesionDataset, split: str) -> LesionDataset:
         """The `test` or `validation` lesions, divided as in training, or `all` of them."""
         self.admit(cohort)
-        if split == "all":
-            return cohort
+        chosen = cohort if split == "all" else self._held_out(cohort, split)
+        seen = set(read_versioned(self.root / RECORD)["seen_lesions"]) if (self.root / RECORD).exists() else set()
+        repeats = [case.case_id for case in chosen.cases if case.content in seen]
+        if repeats and split != "validation":
+            found = (
+                f"{len(repeats)} of the {len(chosen)} lesions, such as {repeats[0]!r}, trained or validated {self.root}"
+            )
+            if split == "test":
+                raise InputError(f"{found}, so they are no test of it. Take their patients out of the test split.")
+            logger.warning("%s. Its scores on them flatter it.", found)
+        return chosen
+
+    def _held_out(self, cohort: LesionDataset, split: str) -> LesionDataset:
         seed = self.training["seed"]
         is_drawn = split == "validation" or cohort.cases[0].split is None
         # A fresh draw from another manifest could put the model's own training patients on the scored side.

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cbm_components.data.manifest import MANIFEST
+from cbm_components.data.crops import LARGEST_READY_CROP_PIXELS
+from cbm_components.data.images import read_picture
+from cbm_components.data.manifest import BOX, MANIFEST
 from cbm_components.data.table import read_table
 from cbm_components.errors import InputError, did_you_mean, refuse_all
 from cbm_components.files import csv_text, replacing, write_text
@@ -77,14 +79,15 @@ def prepare_cbis_ddsm(task: str, source: Path, out: Path) -> Prepared:
     """
     described = [row for split in _SPLITS for row in _read_descriptions(task, split, source)]
     crops = {path.stem: path for suffix in ("jpg", "jpeg", "png") for path in source.glob(f"crops/*.{suffix}")}
-    found = [{**row, "image": f"crops/{crops[row['case_id']].name}"} for row in described if row["case_id"] in crops]
-    excluded = [{**row, "reason": "no image in crops/"} for row in described if row["case_id"] not in crops]
+    rows = [row | _image_cells(crops.get(row["case_id"])) for row in progress_bar("Checking crops", described)]
+    found = [row for row in rows if "image" in row]
+    excluded = [row for row in rows if "reason" in row]
     if not found:
         raise InputError(
             f"{source / 'crops'} has none of the {len(described)} {task} images that the CSVs describe. "
             f"Put one JPEG or PNG a lesion there, named like {task.title()}-Training_P_00001_LEFT_CC_1.jpg."
         )
-    text = csv_text(["case_id", "patient_id", "split", "image", "malignant", *concepts_of(task)], found)
+    text = csv_text(["case_id", "patient_id", "split", "image", *BOX, "malignant", *concepts_of(task)], found)
     manifest = out / MANIFEST
     if manifest.exists() and manifest.read_bytes() != text.encode():
         raise InputError(
@@ -96,6 +99,19 @@ def prepare_cbis_ddsm(task: str, source: Path, out: Path) -> Prepared:
     write_text(out / EXCLUSIONS, csv_text(["case_id", "reason"], excluded))
     write_text(manifest, text)
     return Prepared(len(found), len(excluded))
+
+
+def _image_cells(path: Path | None) -> dict[str, Any]:
+    """A lesion's `image` and box, or the `reason` why it has none."""
+    if path is None:
+        return {"reason": "It has no image in crops/."}
+    try:
+        height, width = read_picture(path).pixels.shape
+    except InputError as error:
+        return {"reason": f"{path.name} {error}"}
+    # A few crops are so large that, without a box, they would be taken for whole mammograms.
+    box = (0, 0, width, height) if height * width > LARGEST_READY_CROP_PIXELS else (None,) * 4
+    return {"image": f"crops/{path.name}", **dict(zip(BOX, box, strict=True))}
 
 
 def _read_descriptions(task: str, split: str, source: Path) -> list[dict[str, Any]]:

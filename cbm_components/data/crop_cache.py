@@ -10,10 +10,11 @@ from cbm_components.data.manifest import Lesion
 from cbm_components.files import digest, replacing, write_text
 
 
-def open_cache(folder: str | Path) -> Path:
-    """Make the folder, with the standard tag that keeps backup tools out of it."""
-    write_text(Path(folder) / "CACHEDIR.TAG", "Signature: 8a477f597d28d172789f06886806bc55\n")
-    return Path(folder)
+def open_cache(cache_dir: str | Path) -> Path:
+    """Make a folder of our own in `cache_dir`, with the standard tag that keeps backup tools out of it."""
+    folder = Path(cache_dir) / "cbm-crop-cache"
+    write_text(folder / "CACHEDIR.TAG", "Signature: 8a477f597d28d172789f06886806bc55\n")
+    return folder
 
 
 def cached_crop(folder: Path, preprocessing: Preprocessing, lesion: Lesion, image_digest: str) -> Crop:

@@ -11,7 +11,9 @@ from cbm_components.data.images import SURELY_HOUNSFIELD, Volume, open_volume, r
 from cbm_components.data.manifest import Lesion
 from cbm_components.errors import InputError
 
+LARGEST_READY_CROP_PIXELS = 4_000_000  # just under the smallest digital mammograms
 _LARGEST_READY_CROP_MM = 100
+_FAT_HU = -100
 # Settles a point halfway between two slices the same way, whichever way the file orders them.
 _TIE_BREAK_MM = np.array([0, 0, 1e-3])
 
@@ -33,7 +35,11 @@ class MammogramCrop:
 
     def __call__(self, lesion: Lesion) -> Crop:
         picture = read_picture(lesion.image)
-        pixels = _cut_box(picture.pixels, lesion.box) if lesion.box else picture.pixels
+        if lesion.center and not lesion.box:
+            raise InputError(
+                "is given a point in x, y and z, which is for CT. Give the lesion's box in x0, y0, x1 and y1."
+            )
+        pixels = _cut_box(picture.pixels, lesion.box)
         low, high = pixels.min(), pixels.max()
         if low == high:
             raise InputError(f"has the one value {low:g} throughout the lesion. Check the image and its box.")
@@ -68,16 +74,27 @@ class CTCrop:
     highest_hu: float = 400
     modality: ClassVar[str] = "CT"
 
+    def __post_init__(self) -> None:
+        if self.lowest_hu >= self.highest_hu:
+            raise InputError(
+                f"lowest_hu is {self.lowest_hu} and highest_hu is {self.highest_hu}. Make the first lower."
+            )
+
     def __call__(self, lesion: Lesion) -> Crop:
         volume = open_volume(lesion.image)
+        if lesion.box and not lesion.center:
+            raise InputError("is given a box, which is for mammograms. Give the lesion's center in x, y and z.")
         indices = self._sample_indices(volume, lesion.center)
         shape = np.array(volume.shape)
         inside = ((indices >= -0.5) & (indices <= shape - 0.5)).all(axis=1)
         start = np.floor(indices.min(axis=0)).astype(int).clip(0, shape - 1)
         stop = np.ceil(indices.max(axis=0)).astype(int).clip(0, shape - 1) + 1
         block = volume.read(start, stop)
-        if self.lowest_hu < SURELY_HOUNSFIELD and block.min() >= 0 and volume.read(0 * shape, shape).min() >= 0:
-            raise InputError("has no negative value, as any CT of a lung has. Give the scan in Hounsfield units.")
+        expects_lung = self.lowest_hu < SURELY_HOUNSFIELD
+        if expects_lung and block.min() > _FAT_HU and (least := volume.read(0 * shape, shape).min()) > _FAT_HU:
+            raise InputError(
+                f"has no value below {least:g}, so it is rescaled or no lung. Give it in Hounsfield units."
+            )
         hu = map_coordinates(block, (indices - start).T, order=1, mode="nearest")
         scaled = ((hu - self.lowest_hu) / (self.highest_hu - self.lowest_hu)).clip(0, 1) * inside
         return Crop(scaled.astype(np.float32).reshape(1, *[self.image_size] * self.spatial_dims), volume.is_phantom)
@@ -127,9 +144,16 @@ def _center_index(volume: Volume, center: tuple[float, ...] | None, extent: np.n
     return index
 
 
-def _cut_box(pixels: np.ndarray, box: tuple[float, ...]) -> np.ndarray:
-    left, top, right, bottom = (int(np.floor(edge + 0.5)) for edge in box)
+def _cut_box(pixels: np.ndarray, box: tuple[float, ...] | None) -> np.ndarray:
     height, width = pixels.shape
+    if box is None:
+        if pixels.size > LARGEST_READY_CROP_PIXELS:
+            raise InputError(
+                f"is {width} by {height} pixels, as large as a whole mammogram. Give the lesion's box in x0, y0, x1 "
+                f"and y1; if it all is one lesion, that is 0, 0, {width} and {height}."
+            )
+        return pixels
+    left, top, right, bottom = (int(np.floor(edge + 0.5)) for edge in box)
     if left < 0 or top < 0 or right > width or bottom > height:
         raise InputError(
             f"is {width} pixels wide and {height} high, so the box {(left, top, right, bottom)} reaches outside it. "

@@ -143,7 +143,7 @@ def _load(
         except OSError as error:
             return f"row {lesion.row}, column image: {lesion.image} cannot be read: {error.strerror}. Check the file."
         pixels[index] = crop.pixels
-        content = digest([content, lesion.center, lesion.box])
+        content = digest([content, lesion.center, lesion.box])[:20]
         return Case(lesion.case_id, lesion.patient_id, lesion.split, content, crop.is_phantom)
 
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:

@@ -54,7 +54,7 @@ def read_manifest(path: str | Path, concepts: Sequence[str], *, labeled: bool = 
     if not path.is_file():
         raise InputError(f"{path} does not exist. --dataset_dir takes the folder that holds {MANIFEST}.")
     table = read_table(path, "case_id")
-    refuse_all(path, _header_problems(table.columns, concepts, labeled))
+    refuse_all(path, _header_problems(table, concepts, labeled))
     if not table.rows:
         raise InputError(f"{path} has a header but no rows. Add one row a lesion.")
     rows = [_Row(table, number) for number in table.rows]
@@ -63,7 +63,8 @@ def read_manifest(path: str | Path, concepts: Sequence[str], *, labeled: bool = 
     return lesions
 
 
-def _header_problems(columns: Sequence[str], concepts: Sequence[str], labeled: bool) -> list[str]:
+def _header_problems(table: Table, concepts: Sequence[str], labeled: bool) -> list[str]:
+    columns = table.columns
     concepts = [column_key(concept) for concept in concepts]
     spare = [column for column in columns if column not in (*COLUMNS, *concepts)]
     wanted = ["image"]
@@ -72,12 +73,16 @@ def _header_problems(columns: Sequence[str], concepts: Sequence[str], labeled: b
             wanted += group
     if labeled:
         wanted += ["patient_id", "malignant"]
-        if any(name in columns or nearest(name, spare) for name in concepts):
+        if any(name in columns or nearest(name, spare, similarity=0.85) for name in concepts):
             wanted += concepts
-        # Passing over a misspelt split would train on the user's test rows.
-        if nearest("split", spare):
-            wanted.append("split")
     problems = []
+    if labeled and "split" not in columns:
+        # Passing over a split under another name would train on the user's test rows.
+        problems += [
+            f"the column {name} looks like the split. Rename it to split, or remove it to have one drawn."
+            for name in spare
+            if {"train", "test"} <= {row[name].lower().removesuffix("ing") for row in table.rows.values()}
+        ]
     for name in wanted:
         if name not in columns:
             remedy = "Add it; its cells may be blank." if name in concepts else "Add it."

@@ -1,18 +1,25 @@
 """A cohort divided for one run."""
 
+import logging
 from dataclasses import replace
 
 import torch
 
 from cbm_components.data.dataset import LesionDataset
 from cbm_components.data.splits import FOLDS, draw_annotated_patients, draw_folds, draw_test_patients
-from cbm_components.errors import InputError
+from cbm_components.errors import InputError, refuse_all
+
+logger = logging.getLogger(__name__)
 
 
 def held_out_patients(cohort: LesionDataset, seed: int) -> set[str]:
     """The test patients: as the manifest states them, or else drawn from the seed."""
     if cohort.cases[0].split is None:
-        return draw_test_patients(cohort.patients, seed)
+        drawn = draw_test_patients(cohort.patients, seed)
+        logger.info(
+            "The manifest has no split column: drew %d of %d patients for test.", len(drawn), len(cohort.patients)
+        )
+        return drawn
     return {case.patient_id for case in cohort.cases if case.split == "test"}
 
 
@@ -28,6 +35,7 @@ class Partition:
     Attributes:
         train: What the network learns from: hidden labels are NaN, like blank ones.
         unhidden_labels: The labels of `train` before hiding, for the `data` prior alone.
+        seen_lesions: The `Case.content` of every training and validation lesion.
     """
 
     def __init__(self, *, cohort: LesionDataset, fold: int = 0, seed: int = 0, annotation_fraction: float = 1) -> None:
@@ -54,6 +62,18 @@ class Partition:
                 f"Outside the test split, {malignant} patients have a malignant lesion and {len(folds) - malignant} "
                 f"have none, so fold {fold} lacks a diagnosis. Give at least {FOLDS} patients of each kind."
             )
+
+        seen = {case.content: case.case_id for part in (train, self.validation) for case in part.cases}
+        refuse_all(
+            "The manifest",
+            [
+                f"the test lesion {case.case_id!r} has the image and position of the training lesion "
+                f"{seen[case.content]!r}. Remove one, or give both one patient_id and split."
+                for case in self.test.cases
+                if case.content in seen
+            ],
+        )
+        self.seen_lesions = sorted(seen)
 
         annotated = draw_annotated_patients(train.patients, annotation_fraction, seed)
         visible = train.labels.clone()

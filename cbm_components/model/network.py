@@ -95,12 +95,11 @@ class HybridCBM(nn.Module):
         """Map concept probabilities of shape (batch, concepts) to malignancy logits of shape (batch, 1)."""
         return self.logit_scale * self.diagnosis_head(concepts) + self.logit_shift
 
-    def parameter_groups(self, concept_learning_rate: float) -> list[dict[str, Any]]:
-        """For an optimizer. The concept head starts at random, so it may need a higher rate than the rest."""
-        return [
-            {"params": [*self.backbone.parameters(), *self.diagnosis_head.parameters()]},
-            {"params": list(self.concept_head.parameters()), "lr": concept_learning_rate},
-        ]
+    def parameter_groups(self, head_learning_rate: float, prior_init: bool = True) -> list[dict[str, Any]]:
+        """For an optimizer. A head that starts at random gets its own rate, since it has further to go."""
+        informed, at_random = list(self.backbone.parameters()), list(self.concept_head.parameters())
+        (informed if self.method == "hybrid" and prior_init else at_random).extend(self.diagnosis_head.parameters())
+        return [{"params": informed}, {"params": at_random, "lr": head_learning_rate}]
 
     @torch.no_grad()
     def start_diagnosis_head(self, weight: Tensor, bias: float) -> None:

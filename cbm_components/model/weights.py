@@ -27,7 +27,8 @@ def read_tensors(path: Path, *, unwrap: str | None = None) -> dict[str, Tensor]:
         content = torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
         raise InputError(
-            f"{path} holds something other than tensors, such as NumPy objects; loading that could run code. {remedy}"
+            f"{path} holds something other than tensors, such as NumPy objects, which could run code, or is no weights "
+            f"file at all, such as a Git LFS pointer. {remedy}"
         ) from error
     except Exception as error:  # a damaged file fails in many ways
         raise InputError(f"{path} is not a whole weights file ({first_line(error)}). Copy it again.") from error

@@ -47,6 +47,7 @@ class ResumeHandler:
             "seed": seed,
             "data_fingerprint": partition.fingerprint,
             "prior": prior.as_dict() if prior else None,
+            "seen_lesions": partition.seen_lesions,
         }
         self.path = folder.path / CHECKPOINT
 
@@ -63,9 +64,7 @@ class ResumeHandler:
         try:
             checkpoint = torch.load(self.path, map_location="cpu", weights_only=True)
         except Exception as error:  # a damaged file fails in many ways
-            raise InputError(
-                f"{self.path} is damaged ({first_line(error)}). Pass --overwrite true to start again."
-            ) from error
+            raise InputError(f"{self.path} is damaged ({first_line(error)}). Delete it to start again.") from error
         for name, part in self.state.items():
             part.load_state_dict(checkpoint["state"][name])
         engine.state.epoch, engine.state.iteration = checkpoint["epoch"], checkpoint["iteration"]

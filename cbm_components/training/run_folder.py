@@ -12,13 +12,12 @@ from filelock import FileLock, Timeout
 
 from cbm_components import __version__
 from cbm_components.bundle.configs import LOCAL_SETTINGS
-from cbm_components.bundle.metadata import FORMAT_VERSION, MODEL, read_versioned
+from cbm_components.bundle.metadata import FORMAT_VERSION, MODEL, RECORD, read_versioned
 from cbm_components.errors import InputError
 from cbm_components.explain.predictions import PREDICTIONS
 from cbm_components.files import json_text, write_text
 from cbm_components.training.evaluation import METRICS
 
-RECORD = "run.json"
 CHECKPOINT = "checkpoint.pt"
 LOGS = "logs"
 
@@ -48,13 +47,7 @@ class RunFolder:
         self.bundle_root = Path(bundle_root)
         self.config = json.loads(json_text(config))
         self.overwrite = overwrite
-        if output_dir is None:
-            name = self.bundle_root.resolve().name
-            numbered = (Path("runs", f"{name}-{number}") for number in itertools.count(2))
-            output_dir = next(
-                path for path in itertools.chain([Path("runs", name)], numbered) if not self._obstacle(path)
-            )
-        self.path = Path(output_dir)
+        self.path = self._default_path() if output_dir is None else Path(output_dir)
         self._lock = FileLock(self.path / ".lock", timeout=0)
         self._refuse_obstacle()
 
@@ -72,13 +65,13 @@ class RunFolder:
         except OSError as error:
             raise InputError(f"Cannot write to {self.path}: {error.strerror}. Choose another --output_dir.") from error
         self._refuse_obstacle()
-        if (self.path / CHECKPOINT).exists() and not self.overwrite:
+        if (self.path / CHECKPOINT).exists():
             record = read_versioned(self.path / RECORD)
-            if changed := [name for name in inputs if record.get(name) != inputs[name]]:
-                raise InputError(
-                    f"{self.path} holds an interrupted run with another {' and '.join(changed)}. {_REMEDY}"
-                )
-            return
+            changed = [name for name in inputs if record.get(name) != inputs[name]]
+            if not changed and not self._changed_settings(record):
+                return
+            if not self.overwrite:
+                raise InputError(f"{self.path} holds an interrupted run with another {changed[0]}. {_REMEDY}")
         for entry in (self.path / name for name in _WRITTEN):
             if entry.is_dir():
                 shutil.rmtree(entry)
@@ -96,9 +89,25 @@ class RunFolder:
         self.release()
         Path(self._lock.lock_file).unlink(missing_ok=True)
 
+    def _default_path(self) -> Path:
+        def is_usable(path: Path) -> bool:
+            if self._obstacle(path):
+                return False
+            if self.overwrite or not (path / CHECKPOINT).exists():
+                return True
+            return read_versioned(path / RECORD)["config"].get("dataset_dir") == self.config.get("dataset_dir")
+
+        name = self.bundle_root.resolve().name
+        names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
+        return next(filter(is_usable, (Path("runs", name) for name in names)))
+
     def _refuse_obstacle(self) -> None:
         if obstacle := self._obstacle(self.path):
             raise InputError(f"{self.path} {obstacle}")
+        for option in ("dataset_dir", "prior", "weights"):
+            given = Path(self.config.get(option) or ".").resolve()
+            if given.exists() and any(given.is_relative_to(self.path.resolve() / name) for name in _WRITTEN):
+                raise InputError(f"--{option} {given} would be erased with the run in {self.path}. Copy it elsewhere.")
 
     def _obstacle(self, path: Path) -> str | None:
         if path.resolve() == self.bundle_root.resolve():
@@ -112,13 +121,12 @@ class RunFolder:
         is_interrupted = (path / CHECKPOINT).exists()
         if (path / METRICS).exists() or ((path / MODEL).exists() and not is_interrupted):
             return f"holds a finished run. {_REMEDY}"
+        if is_interrupted and (changed := self._changed_settings(record)):
+            return f"holds an interrupted run, which resumes only with its own settings: {changed}. {_REMEDY}"
+        return None
+
+    def _changed_settings(self, record: dict[str, Any]) -> str:
         earlier = record["config"]
         names = sorted((earlier.keys() | self.config.keys()) - LOCAL_SETTINGS.keys())
-        changed = [
-            f"{name} was {earlier.get(name)!r:.60}" for name in names if earlier.get(name) != self.config.get(name)
-        ]
-        if is_interrupted and changed:
-            return (
-                f"holds an interrupted run, which resumes only with its own settings: {'; '.join(changed)}. {_REMEDY}"
-            )
-        return None
+        changed = [name for name in names if earlier.get(name) != self.config.get(name)]
+        return "; ".join(f"{name} was {earlier.get(name)!r:.60}" for name in changed)

@@ -34,9 +34,11 @@ def select_prior(
         method: The network's method.
         bundle_root: The bundle whose manual prior is meant.
     """
+    train = partition.train
+    if method == "standard" and not train.is_annotated.any():
+        logger.warning("With no annotation and no prior, nothing ties a standard CBM's concepts to their names.")
     if method != "hybrid":
         return None
-    train = partition.train
     if source not in ("data", "annotated"):
         path = Path(bundle_root) / MANUAL_PRIOR if source == "manual" else source
         return read_prior(path, train.concepts, train.base_rate)

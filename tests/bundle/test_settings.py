@@ -24,6 +24,8 @@ LIDC = BUNDLES / "lidc" / "configs"
         ({"patience": 3}, ["--patience needs --selection_warmup"]),
         ({"optimizer#betass": [0.9, 0.9]}, ["Did you mean --optimizer#betas?"]),
         ({"train#trainer#max_epoch": 1}, ["Did you mean --train#trainer#max_epochs?"]),
+        ({"optimizer#lr": -1}, ["--optimizer#lr is -1. Use a number above 0"]),
+        ({"optimizer": "sgd"}, ["--optimizer is a component"]),
         ({"train#datasett": 1}, ["Did you mean --train#dataset?"]),
     ],
 )
@@ -36,6 +38,8 @@ def test_a_bad_override_is_refused_before_any_work(tmp_path, overrides, phrases)
 def test_a_training_option_is_not_an_evaluation_option(run):
     with refused("--seed is not a setting"):
         evaluate(run, seed=1)
+    with refused("Did you mean --dataset_dir?"):
+        evaluate(run, dataset="folder")
 
 
 def test_a_misspelt_run_id_is_refused():
@@ -45,7 +49,11 @@ def test_a_misspelt_run_id_is_refused():
 
 def test_an_overlay_may_bring_its_own_ids_and_arguments(tmp_path):
     (tmp_path / "mine.json").write_text(json.dumps({"window": 200, "preprocessing#highest_hu": "@window"}))
-    train(tmp_path / "run", overlays=[tmp_path / "mine.json"], **{"optimizer#eps": 1e-6})
+    train(
+        tmp_path / "run",
+        overlays=[tmp_path / "mine.json"],
+        **{"optimizer#eps": 1e-6, "augmentation#_disabled_": "true"},
+    )
     assert read_json(tmp_path / "run/configs/metadata.json")["training"]["preprocessing"]["highest_hu"] == 200
     evaluate(tmp_path / "run")
 

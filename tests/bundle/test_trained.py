@@ -47,6 +47,12 @@ def test_a_split_is_never_drawn_afresh_from_other_data(run, cohort, capsys):
     assert json.loads(capsys.readouterr().out)["all"]["lesions"] == 60
 
 
+def test_lesions_that_the_model_has_seen_are_no_test(run, cohort):
+    edit_manifest(cohort, lambda row: {"split": "test"})
+    with refused("45 of the 60 lesions", "no test of it"):
+        evaluate(run, dataset_dir=cohort)
+
+
 def test_inference_needs_no_labels_and_agrees_with_training(run, cohort, tmp_path):
     manifest = cohort / "manifest.csv"
     write_rows(manifest, [{"case_id": row["case_id"], "image": row["image"]} for row in read_rows(manifest)])

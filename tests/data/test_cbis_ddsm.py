@@ -1,8 +1,10 @@
 import pytest
+from PIL import Image
 
 from cbm_components import read_manifest
 from cbm_components.cli import main
 from cbm_components.data.cbis_ddsm import concepts_of, prepare_cbis_ddsm
+from cbm_components.data.images import read_picture
 from tests.helpers import read_rows, refused
 
 HEADER = "patient_id,{},left or right breast,image view,abnormality id,calc type,calc distribution,pathology,path\n"
@@ -21,8 +23,12 @@ def source(tmp_path):
     (folder / "crops").mkdir(parents=True)
     (folder / "calc_case_description_train_set.csv").write_text(TRAIN)
     (folder / "calc_case_description_test_set.csv").write_text(TEST)
-    for name in ("Training_P_00001_LEFT_CC_1", "Training_P_00002_LEFT_CC_1", "Test_P_00003_RIGHT_MLO_2"):
-        (folder / "crops" / f"Calc-{name}.jpg").write_text(name)
+    for name, width in (
+        ("Training_P_00001_LEFT_CC_1", 8),
+        ("Training_P_00002_LEFT_CC_1", 2001),
+        ("Test_P_00003_RIGHT_MLO_2", 9),
+    ):
+        Image.new("L", (width, 2000)).save(folder / "crops" / f"Calc-{name}.jpg")
     return folder
 
 
@@ -36,9 +42,16 @@ def test_descriptors_are_normalized_and_unknown_is_never_absent(source, tmp_path
         ["train", "0", "0", "1", "1", "1", "0.333333"],
         ["test", "0", "", "", "0", "0", ""],
     ]
-    assert (out / rows[2]["image"]).read_text() == "Test_P_00003_RIGHT_MLO_2"
+    assert [read_picture(out / row["image"]).pixels.shape[1] for row in rows] == [8, 2001, 9]
+    assert [row["x1"] for row in rows] == ["", "2001", ""]
     assert [row["case_id"] for row in read_rows(out / "exclusions.csv")] == ["Calc-Test_P_00004_RIGHT_MLO_1"]
     assert "Left out 1" in capsys.readouterr().out
+
+
+def test_a_damaged_crop_is_listed_and_the_rest_go_on(source, tmp_path):
+    (source / "crops" / "Calc-Test_P_00004_RIGHT_MLO_1.jpg").write_text("cut short")
+    assert prepare_cbis_ddsm("calc", source, tmp_path).lesions == 3
+    assert "cannot be decoded" in read_rows(tmp_path / "exclusions.csv")[0]["reason"]
 
 
 def test_preparing_again_never_replaces_an_edited_manifest(source, tmp_path):

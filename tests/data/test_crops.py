@@ -106,6 +106,7 @@ def test_a_point_outside_the_scan_is_refused(scan):
         (CTCrop(spatial_dims=3), np.full((58, 58, 5), -800), "only 5.0 mm thick"),
         (CTCrop(), np.full((300, 300, 2), -800), "Give the lesion's center"),
         (CTCrop(), RAMP, "Hounsfield units"),
+        (CTCrop(), (RAMP - RAMP.mean()) / RAMP.std(), "Hounsfield units"),
         (CTCrop(), np.full((8, 8, 1), np.nan), "NaN"),
         (CTCrop(), np.zeros((8, 8, 2, 3)), "one grey image a file"),
         (MammogramCrop(), np.zeros((8, 8, 8)), "not a mammogram"),
@@ -116,6 +117,20 @@ def test_a_point_outside_the_scan_is_refused(scan):
 def test_an_image_of_the_wrong_kind_is_refused(tmp_path, preprocessing, voxels, phrase):
     with refused(phrase):
         crop(preprocessing, save_nifti(tmp_path / "a.nii", voxels))
+
+
+def test_a_whole_mammogram_needs_a_box(tmp_path):
+    whole = picture(tmp_path / "whole.png", np.tile(RAMP.astype(np.uint8), (72, 60)))
+    with refused("1920 by 2304 pixels", "Give the lesion's box"):
+        crop(MammogramCrop(), whole)
+    assert crop(MammogramCrop(), whole, box=(0, 0, 1920, 2304)).any()
+
+
+def test_a_position_of_the_other_modality_is_not_ignored(scan, tmp_path):
+    with refused("is given a box"):
+        crop(CTCrop(), scan, box=(0, 0, 5, 5))
+    with refused("is given a point"):
+        crop(MammogramCrop(), picture(tmp_path / "a.png", RAMP.astype(np.uint8)), center=(5, 5, 0))
 
 
 def test_geometry_is_never_invented(tmp_path):

@@ -74,7 +74,7 @@ def test_every_bad_cell_is_listed_at_once(read):
     [
         ("02,7,", "02,007,", "patient '007' is in test here and in train in row 2"),
         ("spiculation", "spiculaton", "If that is the column spiculaton, rename it"),
-        ("split", "splt", "If that is the column splt, rename it"),
+        ("split", "splt", "the column splt looks like the split"),
         ("patient_id", "subject", "the column patient_id is missing"),
         (",z,", ",depth,", "the column z is missing"),
         ("x,y", "x,x", "the column x appears 2 times"),
@@ -107,5 +107,5 @@ def test_a_manifest_past_the_limit_is_refused(read, monkeypatch):
 
 
 def test_no_concept_column_means_no_annotation(read):
-    (lesion,) = read("case_id,patient_id,image,malignant\na,p,scans/a.nii,1")
+    (lesion,) = read("case_id,patient_id,image,malignant,density\na,p,scans/a.nii,1,2")
     np.testing.assert_equal(lesion.labels, (NAN, NAN, 1))

@@ -20,7 +20,9 @@ def random_cohort(seed, states_split=None):
     cases = []
     for patient in range(rng.integers(50, 120)):
         split = str(rng.choice(["train", "test"], p=[0.8, 0.2])) if states_split else None
-        cases += [Case(f"{patient}-{n}", f"{patient:03}", split, "", False) for n in range(rng.integers(1, 4))]
+        cases += [
+            Case(f"{patient}-{n}", f"{patient:03}", split, f"{patient}-{n}", False) for n in range(rng.integers(1, 4))
+        ]
     labels = torch.tensor(rng.random((len(cases), 3)) < 0.3).float()
     return LesionDataset(cases, ["a", "b"], torch.arange(len(cases)).float().view(-1, 1, 1, 1), labels)
 
@@ -83,6 +85,15 @@ def test_no_patient_changes_sides_when_the_cohort_grows():
 
 def test_any_fraction_above_zero_annotates_someone():
     assert len(draw_annotated_patients("abcde", 0.01, 0)) == 1
+
+
+def test_one_lesion_on_both_sides_is_refused():
+    cohort = random_cohort(0, states_split=True)
+    index = next(index for index, case in enumerate(cohort.cases) if case.split == "test")
+    original = next(case for case in cohort.cases if case.split == "train")
+    cohort.cases[index] = replace(cohort.cases[index], content=original.content)
+    with refused(f"image and position of the training lesion {original.case_id!r}"):
+        Partition(cohort=cohort)
 
 
 def test_a_cohort_with_one_diagnosis_is_refused():

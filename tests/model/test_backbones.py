@@ -99,6 +99,7 @@ def test_published_weights_see_a_grey_image_as_timm_sees_it():
     [
         ("densenet12", {}, "Did you mean densenet121?"),
         ("resnet18.no_such_tag", {}, "timm cannot build"),
+        ("timm/inception_v3", {}, "for 32 px images"),
         ("resnet10t", {"spatial_dims": 3}, "reads 2D images"),
         ("small_cnn", {"weights": "absent.pt"}, "absent.pt does not exist"),
     ],

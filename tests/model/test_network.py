@@ -46,6 +46,18 @@ def test_mixed_precision_leaves_the_heads_in_float32():
     assert torch.equal(MixedPrecisionInferer(device="cpu", amp=False)(IMAGES, network), network(IMAGES))
 
 
+@pytest.mark.parametrize(
+    ("method", "prior_init", "rate"),
+    [("hybrid", True, 1), ("hybrid", False, 9), ("standard", True, 9), ("blackbox", True, 9)],
+)
+def test_a_diagnosis_head_that_starts_at_random_gets_the_heads_rate(method, prior_init, rate):
+    network = small_network(method=method)
+    groups = torch.optim.SGD(network.parameter_groups(9, prior_init), lr=1).param_groups
+    rates = {parameter: group["lr"] for group in groups for parameter in group["params"]}
+    assert rates.keys() == set(network.parameters())
+    assert rates[network.diagnosis_head.weight] == rate
+
+
 def test_a_misspelt_method_is_refused():
     with refused("Did you mean hybrid?"):
         small_network(method="hybird")

@@ -87,6 +87,17 @@ def test_a_finished_run_is_replaced_only_when_asked(run, pristine_run, cohort):
     assert (run / "notes.txt").read_text() == "mine"
 
 
+def test_overwriting_never_erases_the_new_runs_input(run):
+    with refused("--prior", "would be erased"):
+        train(run, overwrite=True, prior=run / "configs" / "manual_prior.yaml")
+
+
+def test_an_interrupted_overwrite_resumes(run, capsys):
+    interrupt(run, 2, overwrite=True)
+    train(run, overwrite=True)
+    assert "after epoch 1." in capsys.readouterr().err
+
+
 def test_a_folder_that_is_not_a_run_is_never_cleared(tmp_path, run):
     (tmp_path / "project" / "docs").mkdir(parents=True)
     with refused("is not a run, but holds docs"):

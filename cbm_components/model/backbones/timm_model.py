@@ -6,6 +6,7 @@ from typing import Any
 
 import timm
 import torch
+from monai.networks import eval_mode
 from monai.utils import ensure_tuple
 from torch import Tensor
 
@@ -27,7 +28,7 @@ class TimmBackbone(Backbone):
 
     def __init__(self, name: str, *, image_size: int) -> None:
         super().__init__()
-        self.name = _ALIASES.get(name, name)
+        self.name = _ALIASES.get(name, name).removeprefix("timm/")
         self.image_size = image_size
         if not timm.is_model(self.name):
             match = nearest(name, ["small_cnn", "med3d_resnet18", *timm.list_models()])
@@ -35,6 +36,8 @@ class TimmBackbone(Backbone):
             raise InputError(f"There is no backbone {name!r}. {remedy}")
         try:
             self.model = self._create()
+            with eval_mode(self.model):  # a deep network cannot take a small image
+                self.model(torch.zeros(1, 3, image_size, image_size))
         except (RuntimeError, AssertionError) as error:
             raise InputError(
                 f"timm cannot build {name} for {image_size} px images ({first_line(error)}). "
