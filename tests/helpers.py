@@ -19,7 +19,15 @@ from cbm_components.errors import find_refusal
 BUNDLES = Path(__file__).parents[1] / "bundles"
 TASKS = ("lidc", "mass", "calc")
 NAN = float("nan")
-TINY = {"backbone": "small_cnn", "image_size": 16, "epochs": 2, "batch_size": 16, "phantoms": 40, "device": "cpu"}
+TINY = {
+    "backbone": "small_cnn",
+    "image_size": 16,
+    "epochs": 2,
+    "batch_size": 16,
+    "phantoms": 40,
+    "device": "cpu",
+    "val_interval": 1,
+}
 
 
 def read_json(path):

@@ -128,7 +128,8 @@ def test_a_format_that_is_too_new_is_refused_by_name(run, cohort):
 @torch.no_grad()
 def test_monai_loads_the_whole_model_and_its_explanations_are_exact(run, cohort, workflow_type):
     network = monai.bundle.load(run.name, bundle_dir=run.parent, workflow_type=workflow_type, device="cpu").eval()
-    lesions = load_cohort(dataset_dir=cohort, concepts=CONCEPTS, preprocessing=CTCrop(image_size=16))
+    preprocessing = CTCrop(**read_json(run / "configs" / "metadata.json")["training"]["preprocessing"])
+    lesions = load_cohort(dataset_dir=cohort, concepts=CONCEPTS, preprocessing=preprocessing)
     partition = Partition(cohort=lesions, fold=1, seed=3)
     training_mean = network(partition.train.images)[:, :-1].sigmoid().mean(dim=0)
     torch.testing.assert_close(network.concept_mean, training_mean, atol=0.01, rtol=0)
