@@ -9,7 +9,7 @@ from typing import Any
 from monai.bundle import ConfigComponent, ConfigParser, ReferenceResolver
 
 from cbm_components.bundle.metadata import check_format_version
-from cbm_components.bundle.options import BOOLEAN, OPTIONS
+from cbm_components.bundle.options import BOOLEAN, OPTIONS, Option
 from cbm_components.bundle.runner import as_typed, running_workflow
 from cbm_components.errors import InputError, did_you_mean, nearest, refuse_all
 
@@ -79,12 +79,19 @@ def _replacement_problems(config: dict[str, Any], key: str, original: Any, flag:
     if not isinstance(value, str | int | float) or _is_deferred(value):
         return
     if isinstance(original, str) and original.startswith("@") and (option := OPTIONS.get(original[1:])):
-        config[key] = option.convert(value)
-        if not option.accepts(config[key]):
-            yield f"{flag} is {value!r}. Use {option.expected}."
+        yield from _value_problems(config, key, option, flag)
     elif isinstance(original, dict) or (_is_deferred(original) and "#" not in flag):
         hint = f" Did you mean --{match}?" if (match := nearest(key, OPTIONS)) else ""
         yield f"{flag} is a component, and cannot be {value!r}. Set one of its arguments, as {flag}#NAME.{hint}"
+
+
+def _value_problems(
+    config: dict[str, Any], key: str, option: Option, flag: str, typed: str | None = None
+) -> Iterator[str]:
+    """Store one value in its proper type, and test it. `typed` is its text on the command line, if known."""
+    config[key] = option.convert(typed if option.is_text and typed is not None else config[key])
+    if not option.accepts(config[key]):
+        yield f"{flag} is {config[key] if typed is None else typed!r}. Use {option.expected}."
 
 
 def _is_deferred(value: Any) -> bool:
@@ -105,9 +112,6 @@ def _option_problems(config: dict[str, Any]) -> Iterator[str]:
     for name, option in OPTIONS.items():
         if name not in config or _is_deferred(config[name]):
             continue
-        typed = as_typed(name)
-        config[name] = option.convert(typed if option.is_text and typed is not None else config[name])
-        if not option.accepts(config[name]):
-            yield f"--{name} is {config[name] if typed is None else typed!r}. Use {option.expected}."
+        yield from _value_problems(config, name, option, f"--{name}", as_typed(name))
     if config.get("patience") and config.get("selection_warmup") is None:
         yield "--patience needs --selection_warmup: without it the last epoch is kept. Pass --selection_warmup 0."
