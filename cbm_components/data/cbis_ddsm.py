@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cbm_components.data.crops import LARGEST_READY_CROP_PIXELS
 from cbm_components.data.images import read_picture
 from cbm_components.data.manifest import BOX, MANIFEST
+from cbm_components.data.positions import LARGEST_READY_CROP_PIXELS
 from cbm_components.data.table import read_table
 from cbm_components.errors import InputError, did_you_mean, refuse_all
 from cbm_components.files import csv_text, replacing, write_text

@@ -1,5 +1,6 @@
 """Crops kept on disk between runs."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -17,13 +18,15 @@ def open_cache(cache_dir: str | Path) -> Path:
     return folder
 
 
-def cached_crop(folder: Path, preprocessing: Preprocessing, lesion: Lesion, image_digest: str) -> Crop:
+def cached_crop(
+    folder: Path, preprocessing: Preprocessing, lesion: Lesion, image_digest: str, make: Callable[[], Crop]
+) -> Crop:
     """The lesion's crop, filed under all that decides it, so that a change to any of it misses the cache."""
     path = folder / f"{digest([__version__, repr(preprocessing), image_digest, lesion.center, lesion.box])}.npz"
     if path.exists():
         with np.load(path) as stored:
             return Crop(stored["pixels"], bool(stored["is_phantom"]))
-    crop = preprocessing(lesion)
+    crop = make()
     with replacing(path) as partial:
         np.savez(partial, **crop._asdict())
     return crop

@@ -1,21 +1,28 @@
 """The one preprocessing: from a lesion in an image file to the network's input."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 from PIL import Image
 from scipy.ndimage import map_coordinates
 
-from cbm_components.data.images import SURELY_HOUNSFIELD, Volume, open_volume, read_picture
+from cbm_components.data.images import Picture, Volume, open_volume, read_picture
+from cbm_components.data.images.image import AIR_HU, SURELY_HOUNSFIELD
 from cbm_components.data.manifest import Lesion
+from cbm_components.data.positions import (
+    GIVE_BOX,
+    GIVE_CENTER,
+    locate_box,
+    locate_center,
+    on_nearest_slice,
+    refuse_gaps,
+)
 from cbm_components.errors import InputError
 
-LARGEST_READY_CROP_PIXELS = 4_000_000  # just under the smallest digital mammograms
-_LARGEST_READY_CROP_MM = 100
 _FAT_HU = -100
-# Settles a point halfway between two slices the same way, whichever way the file orders them.
-_TIE_BREAK_MM = np.array([0, 0, 1e-3])
+_ROUNDING = 1e-6  # so that a rounding error does not cost the decoding of another slice
 
 
 class Crop(NamedTuple):
@@ -34,12 +41,16 @@ class MammogramCrop:
     modality: ClassVar[str] = "MG"
 
     def __call__(self, lesion: Lesion) -> Crop:
-        picture = read_picture(lesion.image)
+        return self.cut(self.open(lesion.image, lesion.series_uid), lesion)
+
+    def open(self, path: Path, series_uid: str | None = None) -> Picture:
+        return read_picture(path, series_uid)
+
+    def cut(self, picture: Picture, lesion: Lesion) -> Crop:
         if lesion.center and not lesion.box:
-            raise InputError(
-                "is given a point in x, y and z, which is for CT. Give the lesion's box in x0, y0, x1 and y1."
-            )
-        pixels = _cut_box(picture.pixels, lesion.box)
+            raise InputError(f"is given a point, which is for CT. {GIVE_BOX}")
+        left, top, right, bottom = locate_box(picture, lesion.box)
+        pixels = picture.pixels[top:bottom, left:right]
         low, high = pixels.min(), pixels.max()
         if low == high:
             raise InputError(f"has the one value {low:g} throughout the lesion. Check the image and its box.")
@@ -81,82 +92,50 @@ class CTCrop:
             )
 
     def __call__(self, lesion: Lesion) -> Crop:
-        volume = open_volume(lesion.image)
+        return self.cut(self.open(lesion.image, lesion.series_uid), lesion)
+
+    def open(self, path: Path, series_uid: str | None = None) -> Volume:
+        return open_volume(path, series_uid)
+
+    def cut(self, volume: Volume, lesion: Lesion) -> Crop:
         if lesion.box and not lesion.center:
-            raise InputError("is given a box, which is for mammograms. Give the lesion's center in x, y and z.")
-        indices = self._sample_indices(volume, lesion.center)
-        shape = np.array(volume.shape)
-        inside = ((indices >= -0.5) & (indices <= shape - 0.5)).all(axis=1)
-        start = np.floor(indices.min(axis=0)).astype(int).clip(0, shape - 1)
-        stop = np.ceil(indices.max(axis=0)).astype(int).clip(0, shape - 1) + 1
-        block = volume.read(start, stop)
-        expects_lung = self.lowest_hu < SURELY_HOUNSFIELD
-        if expects_lung and block.min() > _FAT_HU and (least := volume.read(0 * shape, shape).min()) > _FAT_HU:
+            raise InputError(f"is given a box, which is for mammograms. {GIVE_CENTER}")
+        grid = self._sample_grid(volume, lesion.center)
+        indices, shape = volume.to_indices(grid), np.array(volume.shape)
+        start = np.floor(indices.min(axis=0) + _ROUNDING).astype(int).clip(0, shape - 1)
+        stop = np.ceil(indices.max(axis=0) - _ROUNDING).astype(int).clip(start, shape - 1) + 1
+        # A converted file keeps the scanner's padding value, which would bleed into its neighbors.
+        block = volume.read(start, stop).clip(min(self.lowest_hu, AIR_HU))
+        in_doubt = self.lowest_hu < SURELY_HOUNSFIELD and not volume.states_hounsfield and block.min() > _FAT_HU
+        if in_doubt and (least := volume.read(0 * shape, shape).min()) > _FAT_HU:
             raise InputError(
                 f"has no value below {least:g}, so it is rescaled or no lung. Give it in Hounsfield units."
             )
         hu = map_coordinates(block, (indices - start).T, order=1, mode="nearest")
-        scaled = ((hu - self.lowest_hu) / (self.highest_hu - self.lowest_hu)).clip(0, 1) * inside
+        scaled = ((hu - self.lowest_hu) / (self.highest_hu - self.lowest_hu)).clip(0, 1) * volume.holds(grid)
         return Crop(scaled.astype(np.float32).reshape(1, *[self.image_size] * self.spatial_dims), volume.is_phantom)
 
-    def _sample_indices(self, volume: Volume, center: tuple[float, ...] | None) -> np.ndarray:
-        """The voxel position of every pixel of the crop, of shape (pixels, 3)."""
-        axes = volume.affine[:3, :3]
-        spacing = np.linalg.norm(axes, axis=0)
-        extent = spacing * volume.shape
-        to_voxels = np.linalg.inv(axes)
-        index = _center_index(volume, center, extent)
-        offsets = (np.arange(self.image_size) - (self.image_size - 1) / 2) * self.crop_mm / self.image_size
+    def _sample_grid(self, volume: Volume, point: tuple[float, ...] | None) -> np.ndarray:
+        """The grid coordinates of every pixel of the crop, of shape (pixels, 3)."""
+        center = locate_center(volume, point)
+        refuse_gaps(volume, center[2], center[2])
+        thinnest = volume.extent.argmin()
         if self.spatial_dims == 2:
-            slice_axis = np.abs(axes[2] / spacing).argmax()
-            nearest_slice = np.round(index + to_voxels @ _TIE_BREAK_MM)[slice_axis]
-            index[slice_axis] = np.clip(nearest_slice, 0, volume.shape[slice_axis] - 1)
-        elif extent.min() < self.crop_mm - spacing[extent.argmin()]:
+            center = on_nearest_slice(volume, center)
+        elif volume.extent[thinnest] < self.crop_mm - volume.spacing[thinnest]:
             # Often only the slices that show the lesion were kept, and then the padding would give its size away.
             raise InputError(
-                f"is only {extent.min():.1f} mm thick, and a 3D model reads {self.crop_mm:g} mm. "
+                f"is only {volume.extent[thinnest]:.1f} mm thick, and a 3D model reads {self.crop_mm:g} mm. "
                 "Give the whole scan, or use a single-slice model (train.json alone)."
             )
+        offsets = (np.arange(self.image_size) - (self.image_size - 1) / 2) * self.crop_mm / self.image_size
         superior, posterior, left = np.meshgrid(
             offsets if self.spatial_dims == 3 else 0, offsets, offsets, indexing="ij"
         )
-        return index + np.stack([left, posterior, superior], axis=-1).reshape(-1, 3) @ to_voxels.T
+        to_grid = np.linalg.inv(volume.affine[:3, :3])
+        grid = center + np.stack([left, posterior, superior], axis=-1).reshape(-1, 3) @ to_grid.T
+        refuse_gaps(volume, grid[:, 2].min(), grid[:, 2].max())
+        return grid
 
 
 Preprocessing = MammogramCrop | CTCrop
-
-
-def _center_index(volume: Volume, center: tuple[float, ...] | None, extent: np.ndarray) -> np.ndarray:
-    shape = np.array(volume.shape)
-    if center is None:
-        if extent.max() > _LARGEST_READY_CROP_MM:
-            raise InputError(
-                f"is {extent.max():.0f} mm across, too large to be one lesion. Give the lesion's center in x, y and z."
-            )
-        return (shape - 1) / 2
-    index = np.linalg.solve(volume.affine, [*center, 1])[:3]
-    if (index < -0.5).any() or (index > shape - 0.5).any():
-        first, last = (tuple((volume.affine @ [*corner, 1])[:3].round(1).tolist()) for corner in (shape * 0, shape - 1))
-        raise InputError(
-            f"runs from {first} to {last}, which leaves out the point {center}. Give x, y and z in DICOM patient "
-            "coordinates (LPS, mm); from RAS, as 3D Slicer shows it, change the signs of x and y."
-        )
-    return index
-
-
-def _cut_box(pixels: np.ndarray, box: tuple[float, ...] | None) -> np.ndarray:
-    height, width = pixels.shape
-    if box is None:
-        if pixels.size > LARGEST_READY_CROP_PIXELS:
-            raise InputError(
-                f"is {width} by {height} pixels, as large as a whole mammogram. Give the lesion's box in x0, y0, x1 "
-                f"and y1; if it all is one lesion, that is 0, 0, {width} and {height}."
-            )
-        return pixels
-    left, top, right, bottom = (int(np.floor(edge + 0.5)) for edge in box)
-    if left < 0 or top < 0 or right > width or bottom > height:
-        raise InputError(
-            f"is {width} pixels wide and {height} high, so the box {(left, top, right, bottom)} reaches outside it. "
-            "Give x0, y0, x1 and y1 in pixels, with x the column."
-        )
-    return pixels[top:bottom, left:right]

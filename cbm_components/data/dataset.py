@@ -2,24 +2,22 @@
 
 import logging
 import math
-import os
 import tempfile
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from cbm_components.data.crop_cache import cached_crop, open_cache
-from cbm_components.data.crops import Preprocessing
-from cbm_components.data.manifest import MANIFEST, Lesion, read_manifest
+from cbm_components.data.crops import Crop, Preprocessing
+from cbm_components.data.manifest import MANIFEST, BadRow, Lesion, read_manifest
 from cbm_components.data.phantoms import write_phantoms
+from cbm_components.data.reading import LesionReader, read_rows
 from cbm_components.errors import InputError, refuse_all
-from cbm_components.files import digest, file_digest
+from cbm_components.files import digest
 from cbm_components.progress import progress_bar
 
 MAX_CROP_BYTES = 8_000_000_000
@@ -111,12 +109,22 @@ def load_cohort(
         cache_dir: Where to keep crops for later runs. By default none is written to disk.
         phantoms: How many phantoms the built-in cohort has.
     """
+    with manifest_in(dataset_dir, concepts, preprocessing, phantoms) as manifest:
+        return _load(manifest, concepts, preprocessing, labeled, cache_dir)
+
+
+@contextmanager
+def manifest_in(
+    dataset_dir: str | Path | None, concepts: Sequence[str], preprocessing: Preprocessing, phantoms: int
+) -> Iterator[Path]:
+    """The manifest in `dataset_dir`, or else that of the built-in phantoms, which last as long as the block."""
     if dataset_dir is not None:
-        return _load(Path(dataset_dir) / MANIFEST, concepts, preprocessing, labeled, cache_dir)
+        yield Path(dataset_dir) / MANIFEST
+        return
     with tempfile.TemporaryDirectory() as folder:
         write_phantoms(folder, concepts, count=phantoms, spatial_dims=preprocessing.spatial_dims)
         logger.warning("No --dataset_dir was given: using %d generated phantoms, not real lesions.", phantoms)
-        return _load(Path(folder) / MANIFEST, concepts, preprocessing, labeled, cache_dir)
+        yield Path(folder) / MANIFEST
 
 
 def _load(
@@ -129,26 +137,21 @@ def _load(
             f"{manifest}: its {len(lesions):,} crops would take {size / 1e9:.1f} GB, over the limit of "
             f"{MAX_CROP_BYTES / 1e9:g} GB. Use fewer rows or a smaller --image_size."
         )
-    crop_cache = open_cache(cache_dir) if cache_dir else None
+    reader = LesionReader(preprocessing, cache_dir)
+
+    def read(lesion: Lesion) -> tuple[Case, Crop]:
+        crop = reader.crop(lesion)
+        content = digest([reader.image_digest(lesion.image, lesion.series_uid), lesion.center, lesion.box])[:20]
+        return Case(lesion.case_id, lesion.patient_id, lesion.split, content, crop.is_phantom), crop
+
     images = torch.empty(shape)
-    pixels = images.numpy()
-    image_digest = cache(file_digest)  # several lesions may share one scan
-
-    def read(index: int, lesion: Lesion) -> Case | str:
-        try:
-            content = image_digest(lesion.image) if lesion.image.is_file() else ""
-            crop = cached_crop(crop_cache, preprocessing, lesion, content) if crop_cache else preprocessing(lesion)
-        except InputError as error:
-            return f"row {lesion.row}, column image: {lesion.image} {error}"
-        except OSError as error:
-            return f"row {lesion.row}, column image: {lesion.image} cannot be read: {error.strerror}. Check the file."
-        pixels[index] = crop.pixels
-        content = digest([content, lesion.center, lesion.box])[:20]
-        return Case(lesion.case_id, lesion.patient_id, lesion.split, content, crop.is_phantom)
-
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-        reading = pool.map(read, range(len(lesions)), lesions)
-        results = list(progress_bar("Reading images", reading, total=len(lesions), unit="lesion"))
-    refuse_all(manifest, [result for result in results if isinstance(result, str)])
-    cases = [result for result in results if isinstance(result, Case)]
+    pixels, cases, problems = images.numpy(), [], []
+    results = progress_bar("Reading images", read_rows(read, lesions), total=len(lesions), unit="lesion")
+    for index, result in enumerate(results):
+        if isinstance(result, BadRow):
+            problems.append(result.problem)
+        else:
+            cases.append(result[0])
+            pixels[index] = result[1].pixels
+    refuse_all(manifest, problems)
     return LesionDataset(cases, list(concepts), images, torch.tensor([lesion.labels for lesion in lesions]))

@@ -1,8 +1,9 @@
 """`manifest.csv`: one lesion a row."""
 
 import math
+import os
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -40,6 +41,16 @@ class Lesion:
     box: tuple[float, ...] | None = None
     split: str | None = None
     labels: tuple[float, ...] = ()
+    series_uid: str | None = None
+
+
+@dataclass(frozen=True)
+class BadRow:
+    """A row of a manifest that cannot be used. `problem` names the row, the cell and the remedy."""
+
+    row: int
+    case_id: str
+    problem: str
 
 
 def read_manifest(path: str | Path, concepts: Sequence[str], *, labeled: bool = True) -> list[Lesion]:
@@ -51,16 +62,46 @@ def read_manifest(path: str | Path, concepts: Sequence[str], *, labeled: bool = 
         labeled: Whether to read patients, labels and the split. Prediction needs none of them.
     """
     path = Path(path)
+    table = _read_header(path, concepts, labeled)
+    refuse_all(path, list(table.ragged.values()))
+    rows = [_Row(table, number) for number in table.rows]
+    lesions = [row.lesion(path.parent, concepts, labeled) for row in rows]
+    first_rows: dict[str, int] = {}
+    repeats = [problem for lesion in lesions for problem in _repeated_name(lesion, first_rows)]
+    refuse_all(path, [*(problem for row in rows for problem in row.problems), *repeats, *_split_conflicts(lesions)])
+    return lesions
+
+
+class ManifestRows:
+    """A manifest's rows for prediction, each of which is a lesion or else fails alone."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self._table = _read_header(self.path, (), labeled=False)
+
+    def __len__(self) -> int:
+        return len(self._table.rows)
+
+    def __iter__(self) -> Iterator[Lesion | BadRow]:
+        first_rows: dict[str, int] = {}
+        for number, cells in self._table.rows.items():
+            if problem := self._table.ragged.get(number):
+                yield BadRow(number, cells.get("case_id", ""), problem)
+                continue
+            row = _Row(self._table, number)
+            lesion = row.lesion(self.path.parent, (), labeled=False)
+            problems = [*row.problems, *_repeated_name(lesion, first_rows)]
+            yield BadRow(number, lesion.case_id, " ".join(problems)) if problems else lesion
+
+
+def _read_header(path: Path, concepts: Sequence[str], labeled: bool) -> Table:
     if not path.is_file():
         raise InputError(f"{path} does not exist. --dataset_dir takes the folder that holds {MANIFEST}.")
-    table = read_table(path, "case_id")
+    table = read_table(path, "case_id", keep_ragged=True)
     refuse_all(path, _header_problems(table, concepts, labeled))
     if not table.rows:
         raise InputError(f"{path} has a header but no rows. Add one row a lesion.")
-    rows = [_Row(table, number) for number in table.rows]
-    lesions = [row.lesion(path.parent, concepts, labeled) for row in rows]
-    refuse_all(path, [*(problem for row in rows for problem in row.problems), *_conflicts(lesions)])
-    return lesions
+    return table
 
 
 def _header_problems(table: Table, concepts: Sequence[str], labeled: bool) -> list[str]:
@@ -105,11 +146,14 @@ class _Row:
         case_id = self._text("case_id", "Give each lesion a name of its own.")
         image = self._image(folder)
         center, box = self._coordinates(CENTER), self._box()
+        series = self.cells.get("series_uid", "")
+        series_uid = None if series.lower() in _UNKNOWN else series
         if not labeled:
-            return Lesion(self.number, case_id, "", image, center, box, labels=(math.nan,) * (len(concepts) + 1))
+            unknown = (math.nan,) * (len(concepts) + 1)
+            return Lesion(self.number, case_id, "", image, center, box, None, unknown, series_uid)
         patient_id = self._text("patient_id", "Name the patient: splits and folds go by patient.")
         labels = (*(self._concept(column_key(concept)) for concept in concepts), self._diagnosis())
-        return Lesion(self.number, case_id, patient_id, image, center, box, self._split(), labels)
+        return Lesion(self.number, case_id, patient_id, image, center, box, self._split(), labels, series_uid)
 
     def _check(self, column: str, value: T, is_good: Callable[[T], object], remedy: str) -> T:
         if not is_good(value):
@@ -136,7 +180,8 @@ class _Row:
     def _image(self, folder: Path) -> Path:
         path = folder / self.cells["image"].replace("\\", "/")
         remedy = f"names no file. Give the image's path, relative to {folder}."
-        return self._check("image", path, lambda path: path != folder and path.exists(), remedy)
+        # Unlike Path.exists, this also answers for a name that is too long.
+        return self._check("image", path, lambda path: self.cells["image"] and os.path.exists(path), remedy)  # noqa: PTH110
 
     def _coordinates(self, columns: Sequence[str]) -> tuple[float, ...] | None:
         values = {column: self._number(column) for column in columns}
@@ -167,17 +212,19 @@ class _Row:
         return self._check("split", self.cells["split"].lower(), lambda split: split in ("train", "test"), remedy)
 
 
-def _conflicts(lesions: Sequence[Lesion]) -> list[str]:
+def _repeated_name(lesion: Lesion, first_rows: dict[str, int]) -> Iterator[str]:
+    first = first_rows.setdefault(lesion.case_id, lesion.row)
+    if lesion.case_id and first != lesion.row:
+        yield (
+            f"row {lesion.row}, column case_id: {lesion.case_id!r} is also in row {first}. "
+            "Give each lesion a name of its own."
+        )
+
+
+def _split_conflicts(lesions: Sequence[Lesion]) -> list[str]:
     problems = []
-    first_rows: dict[str, int] = {}
     patients: dict[str, dict[str | None, int]] = defaultdict(dict)
     for lesion in lesions:
-        first = first_rows.setdefault(lesion.case_id, lesion.row)
-        if lesion.case_id and first != lesion.row:
-            problems.append(
-                f"row {lesion.row}, column case_id: {lesion.case_id!r} is also in row {first}. "
-                "Give each lesion a name of its own."
-            )
         patients[lesion.patient_id].setdefault(lesion.split, lesion.row)
     for patient, rows in patients.items():
         if patient and "train" in rows and "test" in rows:

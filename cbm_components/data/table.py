@@ -16,11 +16,16 @@ _MOST_TITLE_ROWS = 20
 
 @dataclass(frozen=True)
 class Table:
-    """Rows of stripped text, by the row number that a spreadsheet shows and then by `column_key`."""
+    """Rows of stripped text, by the row number that a spreadsheet shows and then by `column_key`.
+
+    Attributes:
+        ragged: What is wrong with each row whose cells do not line up with the header.
+    """
 
     columns: list[str]
     rows: dict[int, dict[str, str]]
     decimal_comma: bool
+    ragged: dict[int, str]
 
 
 def column_key(name: str) -> str:
@@ -28,7 +33,7 @@ def column_key(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().lower())
 
 
-def read_table(path: Path, key_column: str) -> Table:
+def read_table(path: Path, key_column: str, *, keep_ragged: bool = False) -> Table:
     """Read a CSV file, whose header is the first row that holds `key_column`. Empty rows are skipped."""
     text = _read_text(path)
     delimiter, header_number = _find_header(path, text, key_column)
@@ -44,18 +49,18 @@ def read_table(path: Path, key_column: str) -> Table:
     columns = [name for name in header if name]
     problems = [f"the column {name} appears {n} times. Keep one." for name, n in Counter(columns).items() if n > 1]
     named_width = max(index for index, name in enumerate(header, 1) if name)
-    rows = {}
+    rows, ragged = {}, {}
     for number, record in enumerate(records[header_number:], header_number + 1):
         if not any(record):
             continue
         if len(record) < named_width or any(record[len(header) :]):
-            problems.append(
+            ragged[number] = (
                 f"row {number} has {len(record)} cells, and the header has {len(header)}. Give it one cell a column, "
                 f"blank ones too, and put quotation marks around a cell that holds {delimiter!r}."
             )
         rows[number] = dict(zip(header, record, strict=False))
-    refuse_all(path, problems)
-    return Table(columns, rows, decimal_comma=delimiter == ";")
+    refuse_all(path, problems if keep_ragged else [*problems, *ragged.values()])
+    return Table(columns, rows, delimiter == ";", ragged)
 
 
 def _read_text(path: Path) -> str:

@@ -142,7 +142,7 @@ def test_geometry_is_never_invented(tmp_path):
 
 
 def test_an_image_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("cbm_components.data.images.MAX_PIXELS", 1000)
+    monkeypatch.setattr("cbm_components.data.images.image.MAX_PIXELS", 1000)
     with refused("over the limit of 1,000"):
         crop(MammogramCrop(), picture(tmp_path / "a.png", RAMP.astype(np.uint8)))
 

@@ -9,7 +9,7 @@ from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from cbm_components.data.cbis_ddsm import concepts_of
-from cbm_components.data.images import PHANTOM_MARK
+from cbm_components.data.images.image import PHANTOM_MARK
 from cbm_components.data.manifest import MANIFEST
 from cbm_components.data.phantoms import calcifications, masses, nodules
 from cbm_components.errors import InputError

@@ -1,0 +1,38 @@
+"""The `cbm` command. Each subcommand imports what it needs when it runs, so that `cbm --help` is instant."""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Sequence
+from functools import partial
+
+from cbm_components import __version__
+from cbm_components.cli import collections, demo
+from cbm_components.errors import find_refusal
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    options = _parser().parse_args(arguments)
+    # pydicom warns of harmless deviations from the standard, and quotes the header's values as it does.
+    warnings.filterwarnings("ignore", module="pydicom")
+    try:
+        options.run(options)
+    except KeyboardInterrupt:
+        sys.exit("Interrupted.")
+    except Exception as error:
+        if refusal := find_refusal(error):
+            sys.exit(f"error: {refusal}")
+        raise
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="cbm",
+        description="Malignancy through radiological concepts. For research use only.",
+        epilog="To train: python -m monai.bundle run training --config_file bundles/lidc/configs/train.json",
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in (demo, collections):
+        module.add_commands(partial(commands.add_parser, allow_abbrev=False))
+    return parser

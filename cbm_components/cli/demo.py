@@ -1,0 +1,17 @@
+"""`cbm demo`."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+
+
+def add_commands(add_command: Callable[..., ArgumentParser]) -> None:
+    demo = add_command("demo", help="train a nodule model on phantoms and explain a few")
+    demo.add_argument("--output_dir", metavar="DIR", help="where the model goes (default: a new folder in runs)")
+    demo.add_argument("--overwrite", choices=("true", "false"), default="false", help="replace a run in that folder")
+    demo.set_defaults(run=_demo)
+
+
+def _demo(options: Namespace) -> None:
+    from cbm_components.demo import run_demo
+
+    run_demo(options.output_dir, overwrite=options.overwrite == "true")

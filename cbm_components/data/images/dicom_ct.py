@@ -1,0 +1,174 @@
+"""A CT volume from DICOM frames. Its geometry is what their headers state, and nothing else."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from cbm_components.data.images.dicom_frames import Frame, modalities, only_series, read_series
+from cbm_components.data.images.image import AIR_HU, Volume, require_volume_size
+from cbm_components.errors import InputError
+
+_SAME_POSITION_MM = 0.01
+_SAME_DIRECTION = 1e-3
+_OFF_AXIS_MM = 0.2
+_GAP_RATIO = 1.5
+_WIDEST_USUAL_STEP_MM = 5
+_SPECTRAL_UNITS = ("Z_EFF", "ED", "EDW", "MGML", "HU_MOD", "PCT")  # DICOM PS3.3, C.11.1.1.2
+
+
+@dataclass(frozen=True)
+class _Slice:
+    frame: Frame
+    position: np.ndarray
+    directions: np.ndarray  # along a row, then down a column
+    spacing: np.ndarray  # in the same order
+
+    def is_parallel_to(self, other: "_Slice") -> bool:
+        return bool(np.abs(self.directions - other.directions).max() < _SAME_DIRECTION)
+
+
+def open_volume(path: Path, series_uid: str | None = None) -> Volume:
+    series = read_series(path, series_uid)
+    ct = {uid: frames for uid, frames in series.items() if frames[0].text("Modality") == "CT"}
+    if not ct:
+        raise InputError(
+            f"has the modality {modalities(series)}, and this model reads CT. For a mammogram, use mass or calc."
+        )
+    scans = {uid: slices for uid, frames in ct.items() if (slices := list(filter(_is_cross_section, frames)))}
+    if not scans:
+        raise InputError("holds only scouts or screen captures. Give the series of CT slices.")
+    # Beside a real series, a lone image is a scout or a dose report that does not say so.
+    volumes = {uid: frames for uid, frames in scans.items() if len(frames) > 1} or scans
+    return _stack(_parallel_slices(only_series(volumes, "CT", _describe)))
+
+
+def _is_cross_section(frame: Frame) -> bool:
+    is_capture = "Secondary Capture" in frame.sop_class.name and not frame.text("ImagePositionPatient")
+    return frame.is_grey and not is_capture and "LOCALIZER" not in frame.text("ImageType")
+
+
+def _describe(frames: list[Frame]) -> str:
+    frame = frames[len(frames) // 2]
+    parts = [f"{len(frames)} slices"]
+    if (directions := frame.numbers("ImageOrientationPatient", 6)) is not None:
+        parts.append(("sagittal", "coronal", "axial")[np.abs(np.cross(*directions.reshape(2, 3))).argmax()])
+    if thickness := frame.number("SliceThickness", 0):
+        parts.append(f"{thickness:g} mm thick")
+    if kernel := frame.text("ConvolutionKernel"):
+        parts.append(f"kernel {kernel}")
+    return ", ".join(parts)
+
+
+def _locate(frame: Frame) -> _Slice:
+    def stated(keyword: str, count: int) -> np.ndarray:
+        if (numbers := frame.numbers(keyword, count)) is None:
+            raise InputError(f"{frame.subject}states no {keyword}, so its geometry is unknown. Export it again.")
+        return numbers
+
+    position = stated("ImagePositionPatient", 3)
+    directions = stated("ImageOrientationPatient", 6).reshape(2, 3)
+    spacing = stated("PixelSpacing", 2)[::-1]
+    if spacing.min() <= 0 or np.abs(directions @ directions.T - np.eye(2)).max() > 0.01:
+        raise InputError(
+            f"{frame.subject}has the ImageOrientationPatient {directions.ravel().tolist()} and the PixelSpacing "
+            f"{spacing[::-1].tolist()}, which describe no plane. Export it again."
+        )
+    return _Slice(frame, position, directions, spacing)
+
+
+def _parallel_slices(frames: list[Frame]) -> list[_Slice]:
+    """The slices of one size and orientation. A reformatted series often opens with one image in another plane."""
+    slices = [_locate(frame) for frame in frames]
+    usual = max(slices[:3], key=partial(_count_like, slices))
+    stack = [item for item in slices if _is_like(item, usual)]
+    others = [item for item in slices if not _is_like(item, usual)]
+    if len(others) > 1 or (others and (len(stack) == 1 or others[0].is_parallel_to(usual))):
+        raise InputError(
+            f"{others[0].frame.subject}differs from the other slices in orientation, size or pixel spacing. "
+            "Give the files of one reconstruction."
+        )
+    return stack
+
+
+def _is_like(item: _Slice, other: _Slice) -> bool:
+    same_spacing = np.abs(item.spacing - other.spacing).max() < 1e-4
+    return item.frame.shape == other.frame.shape and same_spacing and item.is_parallel_to(other)
+
+
+def _count_like(slices: list[_Slice], usual: _Slice) -> int:
+    return sum(_is_like(item, usual) for item in slices)
+
+
+def _in_order(slices: list[_Slice], normal: np.ndarray) -> list[_Slice]:
+    """Sorted along the normal. Of several at one position, the lowest InstanceNumber is kept, as in pylidc."""
+    places: dict[float, list[_Slice]] = defaultdict(list)
+    place = -np.inf
+    for item in sorted(slices, key=lambda item: item.position @ normal):
+        if item.position @ normal - place > _SAME_POSITION_MM:
+            place = item.position @ normal
+        places[place].append(item)
+
+    def precedence(item: _Slice) -> tuple[float, str, int]:
+        return item.frame.number("InstanceNumber", np.inf), item.frame.text("SOPInstanceUID"), item.frame.index
+
+    shared = [group for group in places.values() if len(group) > 1]
+    repeated = sum(len(set(map(precedence, group))) > 1 for group in shared)  # copies of one file do not count
+    if repeated > len(places) / 2:
+        raise InputError(
+            f"has several different slices at {repeated} of its {len(places)} positions, like a series of several "
+            "phases. Give the files of one phase."
+        )
+    return [min(group, key=precedence) if len(group) > 1 else group[0] for group in places.values()]
+
+
+def _stack(slices: list[_Slice]) -> Volume:
+    normal = np.cross(*slices[0].directions)
+    slices = _in_order(slices, normal)
+    first, frames = slices[0], [item.frame for item in slices]
+    shape = (*first.frame.shape[::-1], len(slices))
+    require_volume_size(shape)
+    if (unit := first.frame.text("RescaleType")) in _SPECTRAL_UNITS:
+        raise InputError(f"holds values in {unit}, not Hounsfield units. Give the conventional CT series.")
+
+    offsets = np.array([item.position for item in slices]) - first.position
+    thicknesses = np.array([frame.number("SliceThickness", 0) for frame in frames]).clip(_SAME_POSITION_MM)
+    heights = offsets @ normal
+    # With a tilted gantry the slices' origins run along a line that is not their normal.
+    axis = offsets[-1] / heights[-1] if len(slices) > 1 else normal
+    strays = np.linalg.norm(offsets - np.outer(heights, axis), axis=1)
+    if strays.max() > _OFF_AXIS_MM:
+        raise InputError(
+            f"{frames[strays.argmax()].subject}lies {strays.max():.1f} mm off the line of the other slices. "
+            "Give the files of one reconstruction."
+        )
+    step = np.quantile(np.diff(heights), 0.5, method="lower") if len(slices) > 1 else thicknesses[0]
+    affine = np.eye(4)
+    affine[:3] = np.column_stack([*(first.directions * first.spacing[:, None]), axis * step, first.position])
+    return Volume(
+        shape,
+        affine,
+        partial(_read, frames),
+        slice_positions=heights / step,
+        gaps=[(start / step, stop / step) for start, stop in _gaps(heights, thicknesses)],
+        frames=frames,
+        states_hounsfield=bool(first.frame.text("RescaleIntercept")),
+    )
+
+
+def _gaps(heights: np.ndarray, thicknesses: np.ndarray) -> list[tuple[float, float]]:
+    """Where two slices are much further apart than they are thick, and than the closest two."""
+    steps = np.diff(heights)
+    covered = np.maximum(thicknesses[:-1], thicknesses[1:]).clip(steps.min(initial=_WIDEST_USUAL_STEP_MM))
+    return [
+        (heights[index] + covered[index] / 2, heights[index + 1] - covered[index] / 2)
+        for index in np.flatnonzero(steps > _GAP_RATIO * covered)
+    ]
+
+
+def _read(frames: list[Frame], start: np.ndarray, stop: np.ndarray) -> np.ndarray:
+    columns, rows, planes = map(slice, start, stop)
+    decoded = (frame.decode((rows, columns)) for frame in frames[planes])
+    return np.stack([np.where(is_padding, AIR_HU, values).T for values, is_padding in decoded], axis=-1)

@@ -1,0 +1,132 @@
+"""What the reader returns, whatever the file's format."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cbm_components.errors import InputError, first_line
+
+if TYPE_CHECKING:
+    from cbm_components.data.images.dicom_frames import Frame
+
+MAX_PIXELS = 80_000_000
+MAX_VOXELS = 2_000_000_000
+PHANTOM_MARK = "cbm phantom"
+AIR_HU = -1024
+SURELY_HOUNSFIELD = -500  # only air and lung, in CT, lie below this
+
+
+@dataclass(frozen=True)
+class Picture:
+    """Grey values of shape (rows, columns).
+
+    Attributes:
+        frame: Where it came from, if that is DICOM.
+        warnings: What its header says against using it, as whole sentences.
+    """
+
+    pixels: np.ndarray
+    is_phantom: bool = False
+    frame: "Frame | None" = None
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Volume:
+    """A scan whose voxels are read only when asked for.
+
+    Attributes:
+        affine: From grid coordinates to DICOM patient coordinates (LPS, mm). Grid coordinates are voxel indices, except
+            that slice `k` lies at `slice_positions[k]` on the last axis, since slices may be unevenly spaced.
+        read: Gives the voxels from one index up to another.
+        gaps: The stretches of the last grid axis that no slice covers.
+        frames: Where each slice came from, if that is DICOM.
+        states_hounsfield: Whether the file itself says that its values are Hounsfield units.
+    """
+
+    shape: tuple[int, ...]
+    affine: np.ndarray
+    read: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    slice_positions: np.ndarray
+    gaps: Sequence[tuple[float, float]] = ()
+    frames: "Sequence[Frame]" = ()
+    states_hounsfield: bool = False
+    is_phantom: bool = False
+
+    @property
+    def last(self) -> np.ndarray:
+        """The grid coordinates of the last voxel. The first is at 0."""
+        return np.array([self.shape[0] - 1, self.shape[1] - 1, self.slice_positions[-1]])
+
+    @property
+    def spacing(self) -> np.ndarray:
+        return np.linalg.norm(self.affine[:3, :3], axis=0)
+
+    @property
+    def extent(self) -> np.ndarray:
+        """The size along each grid axis, in millimeters."""
+        return self.spacing * (self.last + 1)
+
+    @property
+    def axial_axis(self) -> int:
+        """The grid axis that runs most nearly from foot to head."""
+        return int(np.abs(self.affine[2, :3] / self.spacing).argmax())
+
+    def to_grid(self, point: ArrayLike) -> np.ndarray:
+        return np.linalg.solve(self.affine, np.append(point, 1))[:3]
+
+    def to_patient(self, grid: ArrayLike) -> np.ndarray:
+        return (self.affine @ np.append(grid, 1))[:3]
+
+    def holds(self, grid: np.ndarray) -> np.ndarray:
+        """Which grid coordinates, of shape (..., 3), lie inside the scan."""
+        return ((grid >= -0.5) & (grid <= self.last + 0.5)).all(axis=-1)
+
+    def to_indices(self, grid: np.ndarray) -> np.ndarray:
+        """Fractional voxel indices for grid coordinates of shape (..., 3). Past the last slice is the last slice."""
+        indices = grid.copy()
+        indices[..., 2] = np.interp(grid[..., 2], self.slice_positions, np.arange(self.shape[2]))
+        return indices
+
+    def nearest_voxel(self, grid: np.ndarray) -> np.ndarray:
+        """The grid coordinates of the voxel nearest to `grid`."""
+        column, row, plane = self.to_indices(grid).round().clip(0, np.array(self.shape) - 1)
+        return np.array([column, row, self.slice_positions[int(plane)]])
+
+
+def require_picture_size(shape: Sequence[int]) -> None:
+    _require_at_most(shape, MAX_PIXELS)
+
+
+def require_volume_size(shape: Sequence[int]) -> None:
+    _require_at_most(shape, MAX_VOXELS)
+
+
+def _require_at_most(shape: Sequence[int], limit: int) -> None:
+    if math.prod(shape) > limit:
+        raise InputError(
+            f"has the shape {tuple(shape)}, over the limit of {limit:,} values. Crop it around the lesion."
+        )
+
+
+def finite(values: ArrayLike) -> np.ndarray:
+    floats = np.asarray(values, dtype=np.float32)
+    if not np.isfinite(floats).all():
+        raise InputError("holds NaN or infinite values. Export it again with a number in every pixel.")
+    return floats
+
+
+@contextmanager
+def decoding(subject: str = "") -> Iterator[None]:
+    """Turn a library's failure on a damaged file into a refusal. `subject` leads up to "cannot be decoded"."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:  # parsers and codecs have no one base class for their failures
+        raise InputError(f"{subject}cannot be decoded ({first_line(error):.200}). Copy or export it again.") from error
