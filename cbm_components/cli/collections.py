@@ -14,7 +14,7 @@ def add_commands(add_command: Callable[..., ArgumentParser]) -> None:
 
 
 def _prepare(options: Namespace) -> None:
-    from cbm_components.data.cbis_ddsm import EXCLUSIONS, prepare_cbis_ddsm
+    from cbm_components.data.collections.cbis_ddsm import EXCLUSIONS, prepare_cbis_ddsm
     from cbm_components.data.manifest import MANIFEST
 
     prepared = prepare_cbis_ddsm(options.task, options.source, options.out)

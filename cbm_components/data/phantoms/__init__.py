@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
-from cbm_components.data.cbis_ddsm import concepts_of
+from cbm_components.data.collections.cbis_ddsm import concepts_of
 from cbm_components.data.images.image import PHANTOM_MARK
 from cbm_components.data.manifest import MANIFEST
 from cbm_components.data.phantoms import calcifications, masses, nodules

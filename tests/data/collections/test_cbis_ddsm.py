@@ -3,7 +3,7 @@ from PIL import Image
 
 from cbm_components import read_manifest
 from cbm_components.cli import main
-from cbm_components.data.cbis_ddsm import concepts_of, prepare_cbis_ddsm
+from cbm_components.data.collections.cbis_ddsm import concepts_of, prepare_cbis_ddsm
 from cbm_components.data.images import read_picture
 from tests.helpers import read_rows, refused
 

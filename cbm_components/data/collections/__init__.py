@@ -1,0 +1,1 @@
+"""The public collections, CBIS-DDSM and LIDC-IDRI: from a download to a manifest and crops."""
