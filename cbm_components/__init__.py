@@ -5,9 +5,16 @@ use, so that importing the package does not import torch.
 """
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+if TYPE_CHECKING:  # the prediction API, for type checkers and editors
+    from cbm_components.data.manifest import BadRow as BadRow
+    from cbm_components.errors import InputError as InputError
+    from cbm_components.explain.explanation import Explanation as Explanation
+    from cbm_components.explain.model import Model as Model
+    from cbm_components.explain.model import load_model as load_model
+
+__version__ = "0.2.0"
 
 _EXPORTS = {
     "bundle.runner": ["bundle_root", "running_config"],
@@ -17,15 +24,19 @@ _EXPORTS = {
     "data.batches": ["OrderedBatches", "TrainingBatches"],
     "data.crops": ["CTCrop", "MammogramCrop"],
     "data.dataset": ["LesionDataset", "load_cohort"],
-    "data.manifest": ["read_manifest"],
+    "data.manifest": ["BadRow", "read_manifest"],
     "data.partition": ["Partition"],
     "data.phantoms": ["write_phantoms"],
     "errors": ["InputError"],
+    "explain.batch": ["BatchPredictor", "open_manifest_rows"],
+    "explain.explanation": ["Explanation"],
+    "explain.model": ["Model", "load_model"],
     "explain.predictions": ["write_predictions"],
     "model.backbones": ["Backbone", "create_backbone"],
+    "model.device": ["default_device"],
     "model.losses": ["AnchorLoss", "ConceptLoss", "DiagnosisLoss", "HybridCBMLoss", "PriorDistributionLoss"],
     "model.network": ["HybridCBM"],
-    "model.precision": ["MixedPrecisionInferer", "default_device"],
+    "model.precision": ["MixedPrecisionInferer"],
     "model.prior_file": ["read_prior"],
     "model.priors": ["ConceptPrior"],
     "training.bundle_writer": ["BundleWriter"],

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from cbm_components.errors import InputError
 
@@ -26,8 +26,18 @@ def replacing(path: Path) -> Iterator[Path]:
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
+    except BrokenPipeError:  # from stdout, not from this file
+        raise
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose a writable folder with free space.") from error
+
+
+def refuse_to_replace(output_dir: str | None, names: Sequence[str], overwrite: bool) -> None:
+    for name in names:
+        if output_dir and not overwrite and (Path(output_dir) / name).exists():
+            raise InputError(
+                f"{Path(output_dir) / name} exists. Choose another --output_dir, or pass --overwrite true."
+            )
 
 
 def write_text(path: Path, text: str) -> None:
@@ -46,16 +56,20 @@ def read_json(path: Path) -> dict[str, Any]:
         raise InputError(f"Cannot read {path}: {error}. Restore it from a complete copy of its folder.") from error
 
 
-def csv_text(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> str:
-    """A table as CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+def write_csv(stream: TextIO, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
+    """Write a table. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
     def inert(cell: Any) -> Any:
         return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
 
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
+    writer = csv.writer(stream, lineterminator="\n")
     writer.writerow(map(inert, columns))
     writer.writerows([inert(row[column]) for column in columns] for row in rows)
+
+
+def csv_text(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> str:
+    text = io.StringIO()
+    write_csv(text, columns, rows)
     return text.getvalue()
 
 

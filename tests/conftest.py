@@ -3,10 +3,13 @@ import shutil
 from pathlib import Path
 
 import nibabel
+import numpy as np
 import pytest
+from PIL import Image
 
 from cbm_components import write_phantoms
-from tests.helpers import config_of, train
+from tests.dicoms import save_series
+from tests.helpers import BUNDLES, config_of, train
 
 
 @pytest.fixture(autouse=True)
@@ -48,3 +51,37 @@ def pristine_run(pristine_cohort, tmp_path_factory):
 def run(pristine_run, tmp_path):
     """A finished run on `cohort`, copied under another name."""
     return shutil.copytree(pristine_run, tmp_path / "moved run")
+
+
+@pytest.fixture(scope="session")
+def nodule_model(pristine_cohort, tmp_path_factory):
+    """The folder of a model that has learned enough for its answers to depend on the lesion."""
+    folder = tmp_path_factory.mktemp("runs") / "nodules"
+    train(folder, dataset_dir=pristine_cohort, epochs=25, image_size=24, val_interval=25)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def mass_cohort(tmp_path_factory):
+    """Sixty masses that stand for a user's own."""
+    folder = tmp_path_factory.mktemp("masses")
+    write_phantoms(folder, config_of("mass")["concepts"], count=60)
+    for path in folder.glob("*.png"):
+        Image.fromarray(np.array(Image.open(path))).save(path)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def mass_model(mass_cohort, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runs") / "masses"
+    train(folder, BUNDLES / "mass", dataset_dir=mass_cohort, epochs=15, image_size=24, learning_rate=0.003)
+    return folder
+
+
+@pytest.fixture
+def scan(pristine_cohort, tmp_path):
+    """A DICOM series of lung, with air beside it. Its nodule is the cohort's `phantom-0003`, at `NODULE`."""
+    hu = np.full((3, 160, 160), -850.0)
+    hu[:, 110:] = -1000
+    hu[1, 20:72, 40:92] = nibabel.load(pristine_cohort / "phantom-0003.nii").get_fdata()[::-1, ::-1, 0].T
+    return save_series(tmp_path / "scan", hu, heights=(-11, -10, -9))

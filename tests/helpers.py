@@ -19,6 +19,7 @@ from cbm_components.errors import find_refusal
 BUNDLES = Path(__file__).parents[1] / "bundles"
 TASKS = ("lidc", "mass", "calc")
 NAN = float("nan")
+NODULE = (65.5, 45.5, -10)
 TINY = {
     "backbone": "small_cnn",
     "image_size": 16,

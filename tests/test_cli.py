@@ -1,4 +1,5 @@
 import re
+import shlex
 import subprocess
 import sys
 
@@ -26,5 +27,8 @@ def test_the_demo_trains_and_explains(tmp_path, capsys):
     main(["demo"])
     printed = capsys.readouterr().out
     assert float(re.search(r"mean concept AUC (\d\.\d+)", printed)[1]) > 0.85
-    assert len(re.findall(r"^spiculation +[01]\.\d\d +[+-]\d+\.\d\d", printed, re.MULTILINE)) == 3
-    assert (tmp_path / "runs" / "lidc" / "models" / "model.pt").is_file()
+    assert re.search(r"^spiculation +[01]\.\d\d +[+-]\d+\.\d\d", printed, re.MULTILINE)
+    assert "WARNING" not in printed
+    assert 'data-concept="spiculation"' in (tmp_path / printed.split()[-1]).read_text()
+    main(shlex.split(re.search(r"cbm (predict .*)", printed)[1]))
+    assert "corrected from" in capsys.readouterr().out

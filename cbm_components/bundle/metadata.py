@@ -9,9 +9,12 @@ from cbm_components.data.crops import Preprocessing
 from cbm_components.errors import InputError
 from cbm_components.files import read_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA = Path("configs", "metadata.json")
 MODEL = Path("models", "model.pt")
+REFERENCE = Path("models", "reference.pt")
+METRICS = "metrics.json"
+PREDICTIONS = "predictions.csv"
 RECORD = "run.json"
 MANUAL_PRIOR = Path("configs", "manual_prior.yaml")
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from cbm_components.bundle.facts import RESEARCH_ONLY
+
 
 def model_card(metadata: dict[str, Any], metrics: dict[str, Any]) -> str:
     """Describe this one model, since the figures in its source bundle's README are another's."""
@@ -18,10 +20,11 @@ def model_card(metadata: dict[str, Any], metrics: dict[str, Any]) -> str:
         ["---"] * (len(splits) + 1),
         *([name, *("undefined" if auc is None else f"{auc:.3f}" for auc in aucs)] for name, aucs in rows.items()),
     ]
+    is_ct = metadata["network_data_format"]["inputs"]["image"]["modality"] == "CT"
     lines = [
         f"# {metadata['name']}",
         "",
-        "For research use only. Not a medical device.",
+        RESEARCH_ONLY,
         "",
         *(["**Trained on generated phantoms. It refuses real images.**", ""] * metadata["trained_on_phantoms"]),
         f"- Method: {metrics['method']}. Prior: {metrics['prior'] or 'none'}.",
@@ -29,12 +32,15 @@ def model_card(metadata: dict[str, Any], metrics: dict[str, Any]) -> str:
         f"them with concept annotations (fold {metrics['fold']}, seed {metrics['seed']}).",
         f"- What malignancy means: {metadata['label_meaning']}",
         f"- Calibrated where {metadata['calibration_prevalence']:.0%} of lesions were malignant.",
+        f"- At its operating threshold of {metadata['operating_threshold']:.2f}, validation sensitivity is "
+        f"{splits['validation']['sensitivity']:.2f} and specificity {splits['validation']['specificity']:.2f}.",
         "",
         *(f"| {' | '.join(row)} |" for row in table),
         "",
         "With `cbm-components` installed, from this bundle's folder:",
         "",
         "```sh",
+        f"cbm predict . IMAGE {'--at X,Y,Z' if is_ct else '--box X0,Y0,X1,Y1'} --report lesion.html",
         "python -m monai.bundle run inference --config_file configs/inference.json --dataset_dir DIR",
         "```",
     ]

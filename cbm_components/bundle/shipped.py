@@ -2,6 +2,10 @@
 
 from pathlib import Path
 
+from cbm_components.errors import InputError
+
+TASKS = ("lidc", "mass", "calc")
+
 _PACKAGE = Path(__file__).parents[1]
 
 
@@ -9,3 +13,12 @@ def shipped_bundle(name: str) -> Path:
     """A bundle's folder: beside the package in a clone, inside it in a wheel."""
     is_clone = (_PACKAGE.parent / "pyproject.toml").is_file()
     return (_PACKAGE.parent if is_clone else _PACKAGE) / "bundles" / name
+
+
+def find_bundle(model: str | Path) -> Path:
+    """The folder that a user means: a task's name stands for its shipped bundle."""
+    if model in TASKS:
+        return shipped_bundle(str(model))
+    if not Path(model, "configs").is_dir():
+        raise InputError(f"The model {str(model)!r} is not a bundle's folder. Give the --output_dir of a training run.")
+    return Path(model)

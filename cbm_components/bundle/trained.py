@@ -6,12 +6,16 @@ from pathlib import Path
 
 import torch
 
-from cbm_components.bundle.metadata import METADATA, MODEL, RECORD, read_versioned
+from cbm_components.bundle import blueprint
+from cbm_components.bundle.facts import ModelFacts
+from cbm_components.bundle.metadata import METADATA, METRICS, MODEL, RECORD, REFERENCE, read_versioned
 from cbm_components.data.crops import Preprocessing
 from cbm_components.data.dataset import LesionDataset
 from cbm_components.data.partition import Partition, held_out_patients
 from cbm_components.errors import InputError
+from cbm_components.files import read_json
 from cbm_components.model.network import HybridCBM
+from cbm_components.model.reference import TrainingReference
 from cbm_components.model.weights import load_strictly, read_tensors
 
 logger = logging.getLogger(__name__)
@@ -26,9 +30,45 @@ class TrainedBundle:
         if not (self.root / MODEL).is_file() or "training" not in self.metadata:
             raise InputError(
                 f"{self.root} is not a trained bundle: it needs the {MODEL} and {METADATA} that training writes. "
-                "Train it, then use the configs in that run's output folder."
+                "Train it, then use that run's output folder."
             )
         self.training = self.metadata["training"]
+        if self.metadata["format_version"] == 1:
+            self._upgrade_format_1()
+        self.threshold: float = self.metadata["operating_threshold"]
+
+    def _upgrade_format_1(self) -> None:
+        """Fill in, in memory, what format 2 states in the metadata."""
+        metrics = read_json(self.root / METRICS) if (self.root / METRICS).exists() else {}
+        self.metadata["validation"] = metrics.get("validation") or {}
+        self.metadata["operating_threshold"] = self.metadata["calibration_prevalence"]
+
+    def facts(self, modality: str) -> ModelFacts:
+        return ModelFacts(
+            name=self.metadata["name"],
+            modality=modality,
+            label_meaning=self.metadata["label_meaning"],
+            prevalence=self.metadata["calibration_prevalence"],
+            threshold=self.threshold,
+            validation=self.metadata["validation"],
+            concept_descriptions=self.metadata.get("concept_descriptions", {}),
+            trained_on_phantoms=self.metadata["trained_on_phantoms"],
+        )
+
+    def reference(self) -> TrainingReference | None:
+        if self.metadata["format_version"] > 1:
+            return TrainingReference.load(self.root / REFERENCE)
+        logger.warning("%s has format 1, so it flags few inputs that are unlike its training lesions.", self.root)
+        return None
+
+    def build(self) -> tuple[HybridCBM, Preprocessing]:
+        """The network, still untrained, and the preprocessing. Only a bundle with no blueprint has its config run."""
+        if self.training.get("blueprint"):
+            return blueprint.build(self.training)
+        from monai.bundle import ConfigParser
+
+        config = ConfigParser({**read_json(self.root / "configs" / "inference.json"), "bundle_root": str(self.root)})
+        return config.get_parsed_content("network_def"), config.get_parsed_content("preprocessing")
 
     def load(self, network: HybridCBM, preprocessing: Preprocessing, device: torch.device | str = "cpu") -> HybridCBM:
         """Fill `network` with the trained weights, or refuse if it or `preprocessing` is not what was trained."""
@@ -43,19 +83,21 @@ class TrainedBundle:
 
     def admit(self, cohort: LesionDataset) -> LesionDataset:
         """Return `cohort`, unless it gives real images to a model of phantoms, or the reverse."""
-        on_phantoms = self.metadata["trained_on_phantoms"]
-        stranger = next((case for case in cohort.cases if case.is_phantom != on_phantoms), None)
-        if stranger and on_phantoms:
+        for case in cohort.cases:
+            self.require_same_kind(case.case_id, case.is_phantom)
+        return cohort
+
+    def require_same_kind(self, case_id: str, is_phantom: bool) -> None:
+        if self.metadata["trained_on_phantoms"] and not is_phantom:
             raise InputError(
                 f"{self.root} was trained on generated phantoms and knows nothing of real images such as "
-                f"{stranger.case_id!r}. Train with --dataset_dir on real lesions, and use that run."
+                f"{case_id!r}. Train with --dataset_dir on real lesions, and use that run."
             )
-        if stranger:
+        if is_phantom and not self.metadata["trained_on_phantoms"]:
             raise InputError(
-                f"{self.root} was trained on real lesions, but {stranger.case_id!r} is a generated phantom. "
-                "Pass --dataset_dir with the folder of your manifest.csv."
+                f"{self.root} was trained on real lesions, but {case_id!r} is a generated phantom. "
+                "Give it real images: for a bundle's config, pass --dataset_dir with the folder of your manifest.csv."
             )
-        return cohort
 
     def select(self, cohort: LesionDataset, split: str) -> LesionDataset:
         """The `test` or `validation` lesions, divided as in training, or `all` of them."""

@@ -1,13 +1,14 @@
 """The `cbm` command. Each subcommand imports what it needs when it runs, so that `cbm --help` is instant."""
 
 import argparse
+import os
 import sys
 import warnings
 from collections.abc import Sequence
 from functools import partial
 
 from cbm_components import __version__
-from cbm_components.cli import collections, demo
+from cbm_components.cli import collections, demo, predict
 from cbm_components.errors import find_refusal
 
 
@@ -19,6 +20,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         options.run(options)
     except KeyboardInterrupt:
         sys.exit("Interrupted.")
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
     except Exception as error:
         if refusal := find_refusal(error):
             sys.exit(f"error: {refusal}")
@@ -33,6 +37,6 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (demo, collections):
+    for module in (demo, predict, collections):
         module.add_commands(partial(commands.add_parser, allow_abbrev=False))
     return parser

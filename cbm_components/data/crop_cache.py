@@ -25,7 +25,7 @@ def cached_crop(
     path = folder / f"{digest([__version__, repr(preprocessing), image_digest, lesion.center, lesion.box])}.npz"
     if path.exists():
         with np.load(path) as stored:
-            return Crop(stored["pixels"], bool(stored["is_phantom"]))
+            return Crop(stored["pixels"], bool(stored["is_phantom"]), tuple(stored["warnings"].tolist()))
     crop = make()
     with replacing(path) as partial:
         np.savez(partial, **crop._asdict())

@@ -11,6 +11,7 @@ from scipy.ndimage import map_coordinates
 from cbm_components.data.images import Picture, Volume, open_volume, read_picture
 from cbm_components.data.images.image import AIR_HU, SURELY_HOUNSFIELD
 from cbm_components.data.manifest import Lesion
+from cbm_components.data.picture_checks import doubts_about
 from cbm_components.data.positions import (
     GIVE_BOX,
     GIVE_CENTER,
@@ -26,10 +27,11 @@ _ROUNDING = 1e-6  # so that a rounding error does not cost the decoding of anoth
 
 
 class Crop(NamedTuple):
-    """Values in [0, 1], of shape (1, *spatial)."""
+    """Values in [0, 1], of shape (1, *spatial), and what speaks against predicting from them."""
 
     pixels: np.ndarray
     is_phantom: bool
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +63,7 @@ class MammogramCrop:
         square = np.zeros((1, self.image_size, self.image_size), dtype=np.float32)
         top, left = (self.image_size - height) // 2, (self.image_size - width) // 2
         square[0, top : top + height, left : left + width] = ((small - low) / (high - low)).clip(0, 1)
-        return Crop(square, picture.is_phantom)
+        return Crop(square, picture.is_phantom, (*picture.warnings, *doubts_about(pixels, has_box=bool(lesion.box))))
 
 
 @dataclass(frozen=True, kw_only=True)

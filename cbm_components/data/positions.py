@@ -29,14 +29,16 @@ def locate_center(volume: Volume, point: tuple[float, ...] | None) -> np.ndarray
     return center
 
 
-def ras_hint(volume: Volume, point: tuple[float, ...]) -> str:
+def ras_hint(volume: Volume, point: tuple[float, ...] | None) -> str:
     """A sentence that offers the RAS reading of `point`, if that is in the scan."""
+    if point is None:
+        return ""
     mirrored = (-point[0], -point[1], point[2])
     if not volume.holds(volume.to_grid(mirrored)):
         return ""
     return (
-        f"Read as RAS, as 3D Slicer shows it, the point is in the scan: in DICOM's LPS that is "
-        f"{format_point(mirrored)}."
+        f"If the point is in RAS, as 3D Slicer shows it, give it in DICOM's LPS as {format_point(mirrored)}, "
+        "which is in the scan."
     )
 
 

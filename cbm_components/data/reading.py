@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -33,7 +34,7 @@ class LesionReader:
     def __init__(self, preprocessing: Preprocessing, cache_dir: str | Path | None = None) -> None:
         self.preprocessing: Any = preprocessing
         self.cache = open_cache(cache_dir) if cache_dir else None
-        self.open = lru_cache(_KEPT_OPEN[preprocessing.modality])(self.preprocessing.open)
+        self.open: Any = lru_cache(_KEPT_OPEN[preprocessing.modality])(self.preprocessing.open)
         self.image_digest = lru_cache(4096)(image_digest)
 
     def crop(self, lesion: Lesion) -> Crop:
@@ -54,11 +55,8 @@ def read_rows(read: Callable[[Lesion], T], rows: Iterable[Lesion | BadRow]) -> I
             return row
         try:
             return read(row)
-        except InputError as error:
-            problem = str(error)
-        except OSError as error:
-            problem = f"cannot be read: {error.strerror}. Check the file."
-        return BadRow(row.row, row.case_id, f"row {row.row}, column image: {row.image} {problem}")
+        except (InputError, OSError) as error:
+            return bad_image(row, _problem(error))
 
     waiting: deque[Future[T | BadRow]] = deque()
     pool = ThreadPoolExecutor(_WORKERS)
@@ -71,3 +69,20 @@ def read_rows(read: Callable[[Lesion], T], rows: Iterable[Lesion | BadRow]) -> I
             yield waiting.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def bad_image(lesion: Lesion, problem: str) -> BadRow:
+    return BadRow(lesion.row, lesion.case_id, f"row {lesion.row}, column image: {lesion.image} {problem}")
+
+
+@contextmanager
+def naming(image: Path) -> Iterator[None]:
+    """Begin the reader's refusals with the image's name."""
+    try:
+        yield
+    except (InputError, OSError) as error:
+        raise InputError(f"{image} {_problem(error)}") from error
+
+
+def _problem(error: InputError | OSError) -> str:
+    return f"cannot be read: {error.strerror}. Check the file." if isinstance(error, OSError) else str(error)

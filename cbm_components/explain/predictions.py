@@ -9,23 +9,27 @@ from typing import Any
 import torch
 from ignite.engine import Engine, Events
 from monai.engines import SupervisedEvaluator
-from torch import Tensor
+from torch import Tensor, nn
 
+from cbm_components.bundle.metadata import PREDICTIONS
 from cbm_components.data.dataset import LesionDataset
-from cbm_components.errors import InputError
-from cbm_components.files import csv_text, write_text
+from cbm_components.files import csv_text, refuse_to_replace, write_text
 from cbm_components.progress import progress_bar
-
-PREDICTIONS = "predictions.csv"
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """The network's logits for `dataset`, of shape (lesions, concepts + 1). A black box has no `concepts`."""
+    """The network's output for `dataset`. A black box has no `concepts`.
+
+    Attributes:
+        logits: Shape (lesions, concepts + 1).
+        features: The backbone's, averaged over views: shape (lesions, features).
+    """
 
     dataset: LesionDataset
     concepts: Sequence[str]
     logits: Tensor
+    features: Tensor
 
     @property
     def columns(self) -> list[str]:
@@ -44,20 +48,26 @@ def predict(evaluator: SupervisedEvaluator, description: str = "Predicting") -> 
     """Run an evaluator of a `HybridCBM` over its `OrderedBatches`."""
     batches: Any = evaluator.data_loader
     network: Any = evaluator.network
-    logits = []
+    logits, features = [], []
     with progress_bar(description, total=len(batches), unit="batch") as bar:
 
         def keep(engine: Engine) -> None:
             logits.append(evaluator.state.output["pred"])
             bar.update()
 
-        with evaluator.add_event_handler(Events.ITERATION_COMPLETED, keep):
+        def keep_features(module: nn.Module, inputs: tuple[Tensor]) -> None:
+            features.append(inputs[0].mean(dim=1))
+
+        with (
+            evaluator.add_event_handler(Events.ITERATION_COMPLETED, keep),
+            network.dropout.register_forward_pre_hook(keep_features),
+        ):
             evaluator.run()
-    return Predictions(batches.dataset, network.concepts, torch.cat(logits).cpu())
+    return Predictions(batches.dataset, network.concepts, torch.cat(logits).cpu(), torch.cat(features).cpu())
 
 
 def write_predictions(evaluator: SupervisedEvaluator, output_dir: str | None = None, overwrite: bool = False) -> None:
-    """Write `predictions.csv` into `output_dir`, or to stdout if there is none."""
+    """What the `inference.json` of a format 1 bundle runs: write `predictions.csv` into `output_dir`, or to stdout."""
     refuse_to_replace(output_dir, [PREDICTIONS], overwrite)
     predictions = predict(evaluator)
     text = csv_text(predictions.columns, predictions.rows())
@@ -65,11 +75,3 @@ def write_predictions(evaluator: SupervisedEvaluator, output_dir: str | None = N
         write_text(Path(output_dir) / PREDICTIONS, text)
     else:
         sys.stdout.write(text)
-
-
-def refuse_to_replace(output_dir: str | None, names: Sequence[str], overwrite: bool) -> None:
-    for name in names:
-        if output_dir and not overwrite and (Path(output_dir) / name).exists():
-            raise InputError(
-                f"{Path(output_dir) / name} exists. Choose another --output_dir, or pass --overwrite true."
-            )

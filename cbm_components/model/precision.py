@@ -1,4 +1,4 @@
-"""Where, and at what precision, the network runs."""
+"""At what precision the network runs."""
 
 from collections.abc import Callable
 from typing import Any, cast
@@ -8,10 +8,6 @@ from monai.inferers import Inferer
 from torch import Tensor
 
 from cbm_components.model.network import HybridCBM
-
-
-def default_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
 def half_precision_type(device: torch.device) -> torch.dtype | None:

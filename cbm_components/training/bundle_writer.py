@@ -3,7 +3,7 @@
 import logging
 import shutil
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,15 @@ from ignite.engine import Engine, Events
 from monai.engines import SupervisedEvaluator
 from monai.inferers import Inferer
 
+from cbm_components.bundle.blueprint import blueprint_of
 from cbm_components.bundle.configs import portable_training_config, with_trained_model
 from cbm_components.bundle.metadata import (
     FORMAT_VERSION,
     MANUAL_PRIOR,
     METADATA,
     MODEL,
+    PREDICTIONS,
+    REFERENCE,
     network_data_format,
     read_versioned,
 )
@@ -27,10 +30,11 @@ from cbm_components.data.batches import OrderedBatches
 from cbm_components.data.crops import Preprocessing
 from cbm_components.data.dataset import LesionDataset
 from cbm_components.data.partition import Partition
-from cbm_components.explain.predictions import PREDICTIONS, Predictions, predict
+from cbm_components.explain.predictions import Predictions, predict
 from cbm_components.files import json_text, read_json, replacing, write_text
 from cbm_components.model.network import HybridCBM
 from cbm_components.model.priors import ConceptPrior
+from cbm_components.model.reference import TrainingReference
 from cbm_components.training.calibration import fit_calibration
 from cbm_components.training.evaluation import nulled, score, write_split_predictions
 from cbm_components.training.metrics import compute_drift
@@ -73,6 +77,8 @@ class BundleWriter:
         self.selector = selector
         self.label_meaning = _PHANTOM_MEANING if partition.train.has_phantoms else label_meaning
         self.evaluate_test = evaluate_test
+        # For calibrated probabilities, sensitivity + specificity peaks here. A search on few lesions would be noisier.
+        self.threshold = partition.validation.base_rate
         # Read now, so that an incomplete bundle is refused before training and not after.
         self.source_metadata = read_versioned(folder.bundle_root / METADATA)
         self.source_configs = {
@@ -84,14 +90,13 @@ class BundleWriter:
 
     def __call__(self, trainer: Any) -> None:
         network, partition = trainer.network, self.partition
-        if network.has_concepts:
-            train = _predict(trainer, partition.train, "Averaging concepts", trainer.inferer)
-            network.concept_mean.copy_(train.logits[:, :-1].sigmoid().mean(dim=0))
+        train = _predict(trainer, partition.train, "Describing the training lesions", trainer.inferer)
+        network.concept_mean.copy_(train.logits[:, :-1].sigmoid().mean(dim=0))
         by_split = {"validation": _calibrate(network, _predict(trainer, partition.validation, "Validating"))}
         if self.evaluate_test and len(partition.test):
             by_split["test"] = _predict(trainer, partition.test, "Testing")
 
-        scores = {"test": None} | {split: score(predictions) for split, predictions in by_split.items()}
+        scores = {"test": None} | {split: score(predictions, self.threshold) for split, predictions in by_split.items()}
         identity = {"method": network.method, "prior": self.prior.source if self.prior else None, **partition.draw}
         metrics = {
             **identity,
@@ -102,6 +107,9 @@ class BundleWriter:
             "drift": nulled(compute_drift(network, self.prior)),
             **scores,
         }
+        reference = TrainingReference.fit(partition.train.images, train.features, by_split["validation"].features)
+        with replacing(self.folder.path / REFERENCE) as partial:
+            reference.save(partial)
         self._write_bundle(network, self._metadata(network, identity, metrics), metrics)
         write_split_predictions(self.folder.path / PREDICTIONS, by_split)
         self.folder.finish(metrics)
@@ -127,9 +135,12 @@ class BundleWriter:
             "trained_on_phantoms": metrics["trained_on_phantoms"],
             "label_meaning": self.label_meaning,
             "calibration_prevalence": self.partition.validation.base_rate,
+            "operating_threshold": self.threshold,
+            "validation": metrics["validation"],
             "training": {
                 **identity,
                 "concepts": network.concepts,
+                "blueprint": blueprint_of(network, self.preprocessing),
                 "preprocessing": asdict(self.preprocessing),
                 "prior_values": self.prior.as_dict() if self.prior else None,
                 "data_fingerprint": self.partition.fingerprint,
@@ -171,4 +182,4 @@ def _calibrate(network: HybridCBM, validation: Predictions) -> Predictions:
     network.logit_shift.fill_(shift)
     logits = validation.logits.clone()
     logits[:, -1] = scale * logits[:, -1] + shift
-    return Predictions(validation.dataset, validation.concepts, logits)
+    return replace(validation, logits=logits)

@@ -12,17 +12,26 @@ from filelock import FileLock, Timeout
 
 from cbm_components import __version__
 from cbm_components.bundle.configs import LOCAL_SETTINGS
-from cbm_components.bundle.metadata import FORMAT_VERSION, MODEL, RECORD, read_versioned
+from cbm_components.bundle.metadata import FORMAT_VERSION, METRICS, MODEL, PREDICTIONS, RECORD, read_versioned
 from cbm_components.errors import InputError
-from cbm_components.explain.predictions import PREDICTIONS
 from cbm_components.files import json_text, write_text
-from cbm_components.training.evaluation import METRICS
 
 CHECKPOINT = "checkpoint.pt"
 LOGS = "logs"
 
 _WRITTEN = (METRICS, PREDICTIONS, CHECKPOINT, LOGS, "models", "configs", "docs", "LICENSE")
-_PACKAGES = ("torch", "monai", "pytorch-ignite", "timm", "numpy", "scipy", "scikit-learn", "nibabel", "pillow")
+_PACKAGES = (
+    "torch",
+    "monai",
+    "pytorch-ignite",
+    "timm",
+    "numpy",
+    "scipy",
+    "scikit-learn",
+    "nibabel",
+    "pillow",
+    "pydicom",
+)
 _REMEDY = "Choose another --output_dir, or pass --overwrite true to replace it."
 
 

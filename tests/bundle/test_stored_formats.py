@@ -5,25 +5,42 @@ from pathlib import Path
 
 import pytest
 
+from cbm_components import load_model, write_phantoms
 from tests.helpers import evaluate, infer, read_json, read_rows, train
 
-FORMAT_1 = Path(__file__).parent / "stored" / "format_1"
+pytestmark = pytest.mark.parametrize(
+    "bundle", [Path(__file__).parent / "stored" / name for name in ("format_1", "format_2")], ids=lambda path: path.name
+)
 
 
-def test_a_format_1_bundle_predicts_as_it_did(tmp_path):
-    infer(FORMAT_1, output_dir="out")
-    now = {row["case_id"]: row for row in read_rows(tmp_path / "out" / "predictions.csv")}
-    stored = read_rows(FORMAT_1 / "predictions.csv")
+def assert_predicts_as_it_did(bundle, now):
+    stored = read_rows(bundle / "predictions.csv")
     assert len(stored) == 16
     for row in stored:
         for column in row.keys() - {"case_id", "split"}:
             assert float(now[row["case_id"]][column]) == pytest.approx(float(row[column]), abs=1e-3)
 
 
-def test_a_format_1_bundle_evaluates_and_trains(tmp_path, capsys):
-    stored = read_json(FORMAT_1 / "metrics.json")
-    evaluate(FORMAT_1)
+def test_a_stored_bundles_own_config_predicts_as_it_did(bundle, tmp_path):
+    infer(bundle, output_dir="out")
+    assert_predicts_as_it_did(bundle, {row["case_id"]: row for row in read_rows(tmp_path / "out" / "predictions.csv")})
+
+
+def test_a_stored_bundle_explains_and_reports(bundle, tmp_path):
+    model = load_model(bundle)
+    write_phantoms(tmp_path, model.concepts, count=40)
+    explanations = list(model.explain_manifest(tmp_path / "manifest.csv"))
+    assert_predicts_as_it_did(bundle, {e.case_id: {"malignancy": e.malignancy, **e.concepts} for e in explanations})
+    assert model.facts.threshold == pytest.approx(1 / 3)
+    model.write_report(explanations[0], "page.html")
+    auc = read_json(bundle / "metrics.json")["validation"]["concept_aucs"]["lobulation"]
+    assert f"AUC {auc:.2f}" in (tmp_path / "page.html").read_text()
+
+
+def test_a_stored_bundle_evaluates_and_trains(bundle, tmp_path, capsys):
+    stored = read_json(bundle / "metrics.json")
+    evaluate(bundle)
     assert json.loads(capsys.readouterr().out)["test"]["concept_auc"] == pytest.approx(
         stored["test"]["concept_auc"], abs=0.02
     )
-    assert train(tmp_path / "again", FORMAT_1, base={"epochs": 1})["train"] == stored["train"]
+    assert train(tmp_path / "again", bundle, base={"epochs": 1})["train"] == stored["train"]

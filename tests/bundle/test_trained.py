@@ -6,7 +6,6 @@ import pytest
 import torch
 
 from cbm_components import CTCrop, Partition, load_cohort
-from cbm_components.explain.explanation import explain
 from tests.helpers import (
     BUNDLES,
     config_of,
@@ -79,7 +78,7 @@ def test_a_model_of_phantoms_refuses_real_images(tmp_path, cohort):
 
 
 def test_a_real_model_is_not_scored_on_phantoms(run):
-    with refused("Pass --dataset_dir"):
+    with refused("pass --dataset_dir"):
         evaluate(run)
 
 
@@ -126,7 +125,7 @@ def test_a_format_that_is_too_new_is_refused_by_name(run, cohort):
 
 @pytest.mark.parametrize("workflow_type", ["train", "inference"])
 @torch.no_grad()
-def test_monai_loads_the_whole_model_and_its_explanations_are_exact(run, cohort, workflow_type):
+def test_monai_loads_the_whole_model(run, cohort, workflow_type):
     network = monai.bundle.load(run.name, bundle_dir=run.parent, workflow_type=workflow_type, device="cpu").eval()
     preprocessing = CTCrop(**read_json(run / "configs" / "metadata.json")["training"]["preprocessing"])
     lesions = load_cohort(dataset_dir=cohort, concepts=CONCEPTS, preprocessing=preprocessing)
@@ -136,10 +135,7 @@ def test_monai_loads_the_whole_model_and_its_explanations_are_exact(run, cohort,
 
     reported = {row["case_id"]: float(row["malignancy"]) for row in read_rows(run / "predictions.csv")}
     for case, logits in zip(partition.test.cases, network(partition.test.images), strict=True):
-        explanation = explain(network, logits[:-1].sigmoid())
-        total = torch.tensor(explanation.baseline + sum(explanation.contributions.values()))
-        assert total.sigmoid().item() == pytest.approx(explanation.malignancy, abs=1e-4)
-        assert explanation.malignancy == pytest.approx(reported[case.case_id], abs=1e-4)
+        assert logits[-1].sigmoid().item() == pytest.approx(reported[case.case_id], abs=1e-4)
 
 
 def test_monai_verifies_the_networks_input_and_output(run, capsys):

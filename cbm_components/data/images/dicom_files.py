@@ -3,9 +3,11 @@
 import io
 import itertools
 import os
+import warnings
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePath
@@ -48,6 +50,12 @@ class DicomFile:
     def read_header(self, tags: list[Any] | None = None) -> pydicom.Dataset:
         with decoding(self.subject()), self.open() as stream:
             return pydicom.dcmread(stream, stop_before_pixels=True, specific_tags=tags)
+
+    @contextmanager
+    def full_header(self) -> Iterator[pydicom.Dataset]:
+        """The header with the patient's identity. pydicom's warnings would quote it, so they are off in the block."""
+        with warnings.catch_warnings(action="ignore"), pydicom.config.disable_value_validation():
+            yield self.read_header()
 
     def read_pixels(self, index: int) -> np.ndarray:
         """One frame's stored values. pydicom decodes from a stream all but a file that is deflated as a whole."""

@@ -2,7 +2,6 @@
 
 from cbm_components.errors import InputError
 from cbm_components.model.backbones.base import Backbone
-from cbm_components.model.backbones.med3d import Med3DResNet18
 from cbm_components.model.backbones.small_cnn import SmallCNN
 
 __all__ = ["Backbone", "create_backbone"]
@@ -21,9 +20,11 @@ def create_backbone(name: str, *, image_size: int, spatial_dims: int = 2, weight
     if name == "small_cnn":
         backbone = SmallCNN(spatial_dims=spatial_dims)
     elif name == "med3d_resnet18":
+        # MONAI and timm take seconds to import, which the other backbones need not pay.
+        from cbm_components.model.backbones.med3d import Med3DResNet18
+
         backbone = Med3DResNet18()
     else:
-        # timm takes a second to import, which the other backbones need not pay.
         from cbm_components.model.backbones.timm_model import TimmBackbone
 
         backbone = TimmBackbone(name, image_size=image_size)
@@ -33,4 +34,5 @@ def create_backbone(name: str, *, image_size: int, spatial_dims: int = 2, weight
             "Use med3d_resnet18 for 3D, a timm model for 2D, or small_cnn for either."
         )
     backbone.load_weights(weights)
+    backbone.created_as = name
     return backbone

@@ -14,6 +14,7 @@ class Backbone(nn.Module, ABC):
 
     num_features: int
     spatial_dims: int
+    created_as: str | None = None  # the name that `create_backbone` was given
 
     def load_weights(self, weights: str) -> None:
         """Load starting weights, or refuse: nothing falls back to a random start.

@@ -6,8 +6,6 @@ from typing import Any
 
 import timm
 import torch
-from monai.networks import eval_mode
-from monai.utils import ensure_tuple
 from torch import Tensor
 
 from cbm_components.errors import InputError, first_line, nearest
@@ -36,8 +34,9 @@ class TimmBackbone(Backbone):
             raise InputError(f"There is no backbone {name!r}. {remedy}")
         try:
             self.model = self._create()
-            with eval_mode(self.model):  # a deep network cannot take a small image
-                self.model(torch.zeros(1, 3, image_size, image_size))
+            with torch.no_grad():  # a deep network cannot take a small image
+                self.model.eval()(torch.zeros(1, 3, image_size, image_size))
+            self.model.train()
         except (RuntimeError, AssertionError) as error:
             raise InputError(
                 f"timm cannot build {name} for {image_size} px images ({first_line(error)}). "
@@ -75,7 +74,8 @@ class TimmBackbone(Backbone):
             raise InputError(
                 f"{source} does not fit {self.name} ({first_line(error)}). Use weights made for it."
             ) from error
-        classifiers = tuple(f"{name}." for name in ensure_tuple(self.model.pretrained_cfg.get("classifier")))
+        heads = self.model.pretrained_cfg.get("classifier") or ()
+        classifiers = tuple(f"{name}." for name in ([heads] if isinstance(heads, str) else heads))
         encoder = {
             _OLD_DENSENET_KEY.sub(r"\1\2", key): value
             for key, value in tensors.items()

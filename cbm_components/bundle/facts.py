@@ -1,0 +1,33 @@
+"""What an explanation must say of the model behind it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+RESEARCH_ONLY = "For research use only. Not a medical device."
+
+
+@dataclass(frozen=True)
+class ModelFacts:
+    """From a trained bundle's metadata.
+
+    Attributes:
+        label_meaning: What `malignant` meant in the training data.
+        prevalence: The share of malignant lesions among those that calibrated the model.
+        threshold: The malignancy from which a lesion is called suspicious.
+        validation: The scores on those lesions, as in `metrics.json`.
+        concept_descriptions: The bundle's own words for its concepts, where it has any.
+    """
+
+    name: str
+    modality: str
+    label_meaning: str
+    prevalence: float
+    threshold: float
+    validation: Mapping[str, Any]
+    concept_descriptions: Mapping[str, str]
+    trained_on_phantoms: bool
+
+    @property
+    def score_meaning(self) -> str:
+        return f"{self.label_meaning} Calibrated where {self.prevalence:.0%} of lesions were malignant."

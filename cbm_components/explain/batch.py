@@ -1,0 +1,114 @@
+"""A manifest's predictions, written as they come."""
+
+import json
+import sys
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TextIO
+
+from cbm_components.bundle.metadata import PREDICTIONS
+from cbm_components.data.crops import Preprocessing
+from cbm_components.data.dataset import manifest_in
+from cbm_components.data.manifest import BadRow, ManifestRows
+from cbm_components.errors import InputError
+from cbm_components.explain.explanation import Explanation
+from cbm_components.explain.model import Model
+from cbm_components.files import refuse_to_replace, replacing, write_csv
+from cbm_components.progress import progress_bar
+
+WARNING_COLUMN = "input_warning"
+
+
+def open_manifest_rows(
+    *, dataset_dir: str | Path | None, concepts: Sequence[str], preprocessing: Preprocessing, phantoms: int = 400
+) -> ManifestRows:
+    """The rows of the manifest in `dataset_dir`. None stands for the built-in phantoms, which last as long as they."""
+    stack = ExitStack()
+    rows = ManifestRows(stack.enter_context(manifest_in(dataset_dir, concepts, preprocessing, phantoms)))
+    weakref.finalize(rows, stack.close)
+    return rows
+
+
+class BatchPredictor:
+    """Predicts every row that it can, and reports each other one on stderr as it meets it.
+
+    Args:
+        model: The trained model.
+        rows: The manifest.
+        batch_size: How many crops are held at a time.
+        cache_dir: Where to keep crops for later runs.
+    """
+
+    def __init__(
+        self, *, model: Model, rows: ManifestRows, batch_size: int = 32, cache_dir: str | Path | None = None
+    ) -> None:
+        self.model = model
+        self.rows = rows
+        self.batch_size = batch_size
+        self.cache_dir = cache_dir
+
+    def run(self, output_dir: str | None = None, overwrite: bool = False) -> None:
+        """Write `predictions.csv` into `output_dir`, or to stdout if there is none."""
+        refuse_to_replace(output_dir, [PREDICTIONS], overwrite)
+        self.write(Path(output_dir, PREDICTIONS) if output_dir else None)
+
+    def write(self, table: Path | None, *, print_json: bool = False) -> None:
+        """Write the good rows, then raise `InputError` if any was bad.
+
+        Args:
+            table: The CSV file. With None it goes to stdout, unless JSON does.
+            print_json: Whether to print one JSON object a line.
+        """
+        failed: list[int] = []
+        explanations = self._explanations(failed, print_json)
+        if table:
+            save_table(table, self.model.concepts, explanations)
+        elif print_json:
+            for _ in explanations:
+                pass
+        else:
+            _write_table(sys.stdout, self.model.concepts, explanations)
+        if failed:
+            raise InputError(
+                f"{self.rows.path}: {len(failed)} of {len(self.rows)} rows, listed above, have no prediction. "
+                f"The others are {f'in {table}' if table else 'done'}."
+            )
+
+    def _explanations(self, failed: list[int], print_json: bool) -> Iterator[Explanation]:
+        results = self.model.explain_rows(self.rows, batch_size=self.batch_size, cache_dir=self.cache_dir)
+        flagged = 0
+        with progress_bar("Predicting", results, total=len(self.rows), unit="lesion") as bar:
+            for result in bar:
+                if isinstance(result, BadRow):
+                    failed.append(result.row)
+                    if sys.stderr.isatty():
+                        bar.clear()
+                    print(f"{result.case_id!r}, {result.problem}", file=sys.stderr)
+                    continue
+                flagged += bool(result.warnings)
+                if print_json:
+                    print(json.dumps(result.as_dict()))
+                yield result
+        if len(failed) == len(self.rows):  # before an empty table can replace an earlier one
+            raise InputError(f"{self.rows.path}: no row could be predicted. The reasons are listed above.")
+        if flagged:
+            print(f"warning: {flagged} of {len(self.rows)} lesions are unlike the training lesions.", file=sys.stderr)
+
+
+def save_table(path: Path, concepts: Sequence[str], explanations: Iterable[Explanation]) -> None:
+    with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        _write_table(file, concepts, explanations)
+
+
+def _write_table(stream: TextIO, concepts: Sequence[str], explanations: Iterable[Explanation]) -> None:
+    rows = (
+        {
+            "case_id": item.case_id,
+            **{name: round(value, 8) for name, value in {"malignancy": item.malignancy, **item.concepts}.items()},
+            WARNING_COLUMN: " ".join(item.warnings),
+        }
+        for item in explanations
+    )
+    write_csv(stream, ["case_id", "malignancy", *concepts, WARNING_COLUMN], rows)

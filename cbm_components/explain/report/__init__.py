@@ -1,0 +1,80 @@
+"""One lesion's explanation as a self-contained HTML page."""
+
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from cbm_components import __version__
+from cbm_components.bundle.facts import RESEARCH_ONLY, ModelFacts
+from cbm_components.data.crops import CTCrop
+from cbm_components.data.reading import naming
+from cbm_components.explain.explanation import Explanation, format_probability
+from cbm_components.explain.glossary import term_for
+from cbm_components.explain.report.pictures import ct_views, mammogram_views, saliency_overlay
+from cbm_components.explain.saliency import concept_saliency
+from cbm_components.files import write_text
+from cbm_components.model.network import HybridCBM
+
+_LEAST_POSITIVES = 10
+_GRADES = ((0.85, "good"), (0.7, "fair"), (0, "poor"))
+
+
+def write_report(path: Path, explanation: Explanation, network: HybridCBM, preprocessing: Any) -> None:
+    lesion, model = explanation.lesion, explanation.model
+    with naming(lesion.image):
+        image: Any = explanation.open_image()
+        views = (ct_views if isinstance(preprocessing, CTCrop) else mammogram_views)(image, lesion, preprocessing)
+        pixels = preprocessing.cut(image, lesion).pixels
+    saliency = concept_saliency(network, pixels) if network.has_concepts else ()
+    contributions = explanation.contributions
+    concepts: list[dict[str, Any]] = [
+        {
+            "name": name,
+            "term": term_for(name, model),
+            "value": explanation.concepts[name],
+            "contribution": contributions[name],
+            "overlay": saliency_overlay(plane),
+            **_reliability(name, model),
+        }
+        for name, plane in zip(network.concepts, saliency, strict=True)
+    ]
+    concepts.sort(key=lambda concept: -abs(concept["contribution"]))
+    head = {
+        "baseline": explanation.baseline,
+        "threshold": model.threshold,
+        "concepts": [
+            {
+                "name": concept["name"],
+                "title": concept["term"].title,
+                "predicted": explanation.predicted[concept["name"]],
+                "weight": explanation.weights[concept["name"]],
+                "mean": explanation.means[concept["name"]],
+                "correction": explanation.corrections.get(concept["name"]),
+            }
+            for concept in concepts
+        ],
+    }
+    templates = Environment(loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined)
+    templates.filters["probability"] = format_probability
+    page = templates.get_template("page.html").render(
+        explanation=explanation,
+        model=model,
+        views=views,
+        concepts=concepts,
+        head=head,
+        notice=RESEARCH_ONLY,
+        version=__version__,
+    )
+    write_text(path, page)
+
+
+def _reliability(concept: str, model: ModelFacts) -> dict[str, str]:
+    auc = model.validation.get("concept_aucs", {}).get(concept)
+    positives = model.validation.get("concept_positives", {}).get(concept)
+    if auc is None:
+        return {"grade": "unknown", "evidence": "not scored in validation"}
+    if positives is not None and positives < _LEAST_POSITIVES:
+        return {"grade": "unknown", "evidence": f"AUC {auc:.2f}, but only {positives} positive"}
+    grade = next(word for least, word in _GRADES if auc >= least)
+    return {"grade": grade, "evidence": f"AUC {auc:.2f}" + (f", {positives} positive" if positives else "")}

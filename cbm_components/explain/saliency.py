@@ -1,0 +1,46 @@
+"""Where in a crop each concept is seen."""
+
+import numpy as np
+import torch
+from captum.attr import Occlusion
+from scipy.ndimage import gaussian_filter
+from torch import Tensor
+
+from cbm_components.model.network import HybridCBM
+
+_LARGEST_CHEAP_CROP_PIXELS = 64 * 64
+
+
+@torch.no_grad()
+def concept_saliency(network: HybridCBM, pixels: np.ndarray) -> np.ndarray:
+    """How much each concept's logit falls when a patch of the crop is blurred.
+
+    Occlusion suits any backbone, and one sweep serves every concept.
+
+    Args:
+        network: In evaluation mode.
+        pixels: One crop, of shape (1, *spatial). A cube's patches run through all its slices.
+
+    Returns:
+        Shape (concepts, rows, columns).
+    """
+    device, side, depth = network.logit_scale.device, pixels.shape[-1], pixels.shape[:-2]
+    image = torch.from_numpy(pixels)[None].to(device)
+    blurred = torch.from_numpy(gaussian_filter(pixels, side / 8, axes=(-2, -1)))[None].to(device)
+    patch = side // 4
+    stride = max(1, side // (16 if pixels.size <= _LARGEST_CHEAP_CROP_PIXELS else 8))
+
+    def concept_logits(images: Tensor) -> Tensor:
+        return network(images)[:, :-1]
+
+    maps = Occlusion(concept_logits).attribute(
+        image,
+        sliding_window_shapes=(*depth, patch, patch),
+        strides=(*depth, stride, stride),
+        baselines=blurred,
+        perturbations_per_eval=16,
+    )
+    in_plane = maps.reshape(len(network.concepts), -1, side, side)[:, 0].cpu().numpy()
+    # Captum averages over the patches on each pixel, which pulls every peak towards the edges, where they are fewer.
+    patches = np.convolve(np.arange(side - patch + stride) % stride == 0, np.ones(patch))[:side]
+    return gaussian_filter(in_plane * np.outer(patches, patches) / patches.max() ** 2, stride / 2, axes=(-2, -1))

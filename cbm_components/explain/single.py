@@ -1,0 +1,55 @@
+"""One lesion, named by a path and a position and not by a row of a manifest."""
+
+import math
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from cbm_components.data.images import Picture, Volume, is_dicom
+from cbm_components.data.manifest import Lesion
+from cbm_components.errors import InputError
+
+_UNNAMED = "lesion"
+_SUFFIX = re.compile(r"\.(nii(\.gz)?|zip|dcm|png|jpe?g)$", re.IGNORECASE)
+
+
+def single_lesion(
+    image: str | Path, at: Sequence[float] | None, box: Sequence[float] | None, series_uid: str | None
+) -> Lesion:
+    path = Path(image)
+    if not (str(image) and os.path.exists(path)):  # noqa: PTH110
+        raise InputError(f"The image {str(image)!r} does not exist. Check the path.")
+    if at is not None and box is not None:
+        raise InputError("Both a point and a box are given. Give --at for CT, or --box for a mammogram.")
+    if series_uid is not None and not is_dicom(path):
+        raise InputError(f"{path} is not DICOM, so it has no series {series_uid!r}. Leave --series out.")
+    center, edges = _numbers("point", at, "X,Y,Z"), _numbers("box", box, "X0,Y0,X1,Y1")
+    if edges and not (edges[2] - edges[0] >= 1 and edges[3] - edges[1] >= 1):
+        raise InputError(f"The box {box} is empty. Give its left, top, right and bottom edges, not a width and height.")
+    return Lesion(0, _SUFFIX.sub("", path.resolve().name), "", path, center, edges, series_uid=series_uid)
+
+
+def default_case_id(lesion: Lesion, image: Picture | Volume) -> str:
+    """The file's name, unless it repeats the name, birth date or accession number in the header, as exports do."""
+    frame = image.frame if isinstance(image, Picture) else next(iter(image.frames), None)
+    if frame is None:
+        return lesion.case_id
+    with frame.file.full_header() as header:
+        name, *numbers = (str(header.get(key) or "") for key in ("PatientName", "PatientBirthDate", "AccessionNumber"))
+    identifiers = [_letters_and_digits(part) for part in (*re.split(r"[\^=,\s]", name), *numbers)]
+    case_id = _letters_and_digits(lesion.case_id)
+    return _UNNAMED if any(len(part) > 1 and part in case_id for part in identifiers) else lesion.case_id
+
+
+def _letters_and_digits(text: str) -> str:
+    return re.sub(r"[\W_]", "", text).casefold()
+
+
+def _numbers(what: str, values: Sequence[float] | None, form: str) -> tuple[float, ...] | None:
+    if values is None:
+        return None
+    count = form.count(",") + 1
+    if isinstance(values, str) or len(values) != count or not all(map(math.isfinite, values)):
+        raise InputError(f"The {what} is {values!r}. Give {count} numbers, {form}, with a point as the decimal mark.")
+    return tuple(map(float, values))

@@ -1,0 +1,83 @@
+import shutil
+import subprocess
+from operator import attrgetter
+
+import highdicom
+import numpy as np
+import pydicom
+import pytest
+from PIL import Image
+from pydicom.sr.codedict import codes
+
+from cbm_components import load_model
+from cbm_components.explain.glossary import GLOSSARY
+from tests.dicoms import IDENTITY, save_dicom, save_enhanced, save_series
+from tests.helpers import NODULE, TASKS, config_of, refused
+
+pytestmark = pytest.mark.skipif(not (shutil.which("dciodvfy") and shutil.which("dsrdump")), reason="needs validators")
+
+LUNG = np.full((3, 40, 40), -800)
+ANONYMOUS = dict.fromkeys([*IDENTITY, "PatientID", "PatientSex", "StudyDate", "StudyTime", "StudyID"])
+
+
+def report(bundle, image, corrections=None, **position):
+    """The explanation, its report as highdicom reads it back, and that report's one measurement group."""
+    model = load_model(bundle)
+    explanation = model.explain(image, **position).correct(corrections)
+    model.write_dicom_sr(explanation, "sr.dcm")
+    verdict = subprocess.run(["dciodvfy", "sr.dcm"], capture_output=True, text=True, check=False).stderr
+    assert "ComprehensiveSR" in verdict
+    assert "Error" not in verdict
+    subprocess.run(["dsrdump", "sr.dcm"], capture_output=True, check=True)
+    document = highdicom.sr.srread("sr.dcm")
+    (group,) = document.content.get_planar_roi_measurement_groups()
+    return explanation, document, group
+
+
+def test_a_nodules_report_holds_its_numbers_and_points_at_its_slice(nodule_model, scan):
+    explanation, document, group = report(nodule_model, scan, {"spiculation": 0}, at=NODULE)
+    assert document.ContentTemplateSequence[0].TemplateIdentifier == "1500"
+    assert (document.StudyInstanceUID, document.PatientName) == ("1.2.3", IDENTITY["PatientName"])
+    heights = {image.SOPInstanceUID: image.ImagePositionPatient[2] for image in map(pydicom.dcmread, scan.iterdir())}
+    assert heights[group.roi.ContentSequence[0].referenced_sop_instance_uid] == NODULE[2]
+    assert group.roi.value.tolist() == [[66, 46]]
+    values = [measurement.value for measurement in group.get_measurements()]
+    assert values == pytest.approx([explanation.malignancy, *explanation.concepts.values()], abs=1e-6)
+    (corrected,) = (item for item in group.get_measurements()[1:] if item.derivation == codes.DCM.ManualEntry)
+    assert corrected[0].ContentSequence[0].value == codes.DCM.Spiculated
+    comments = " ".join(item.TextValue for item in group[0].ContentSequence if item.name == codes.DCM.Comment)
+    assert "research use only" in comments
+    assert "not a patient's risk of cancer" in comments
+
+
+def test_a_mammograms_report_outlines_the_box_and_keeps_an_accented_name(mass_model, mass_cohort, tmp_path):
+    pixels = np.pad(np.array(Image.open(mass_cohort / "phantom-0001.png")), 20)
+    path = save_dicom(tmp_path / "a.dcm", pixels, SpecificCharacterSet="ISO_IR 100", PatientName="Zyxwün^Qörvath")
+    _, document, group = report(mass_model, path, box=(20, 22, 70, 80))
+    assert group.roi.value.tolist() == [[20, 22], [70, 22], [70, 80], [20, 80], [20, 22]]
+    assert document.PatientName == "Zyxwün^Qörvath"
+
+
+def test_an_enhanced_files_frame_is_named(nodule_model, tmp_path):
+    _, _, group = report(nodule_model, save_enhanced(tmp_path / "a.dcm", LUNG, (2, 0, 1)), at=(20, 20, 0))
+    assert group.roi.ContentSequence[0].referenced_frame_numbers == [2]
+
+
+def test_an_anonymized_series_gets_empty_values_or_the_missing_tag_is_named(nodule_model, tmp_path):
+    _, document, _ = report(nodule_model, save_series(tmp_path / "a", LUNG, **ANONYMOUS), at=(20, 20, 1))
+    assert all(document[keyword].is_empty for keyword in ANONYMOUS)
+    with refused("has no StudyInstanceUID"):
+        report(nodule_model, save_series(tmp_path / "b", LUNG, StudyInstanceUID=None), at=(20, 20, 1))
+
+
+def test_a_report_needs_dicom_to_refer_to(nodule_model, pristine_cohort, tmp_path):
+    with refused("is not DICOM"):
+        report(nodule_model, pristine_cohort / "phantom-0003.nii")
+    assert not (tmp_path / "sr.dcm").exists()
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_every_shipped_concept_has_words_and_a_code_of_its_own(task):
+    terms = [GLOSSARY["CT" if task == "lidc" else "MG"][name] for name in config_of(task)["concepts"]]
+    coded = [attrgetter(term.code)(codes).value for term in terms if term.code]
+    assert len(set(coded)) == len(terms) - (task == "lidc")  # no code means "obvious"

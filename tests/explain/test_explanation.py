@@ -1,0 +1,55 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from cbm_components import load_model
+from cbm_components.explain.explanation import Explanation
+from tests.helpers import NODULE, refused
+
+
+def explanation_of(predicted, weights, baseline=0):
+    means = dict.fromkeys(predicted, 0.5)
+    return Explanation("case", predicted, weights, means, baseline, None, None, None)
+
+
+def test_contributions_are_signed_shares_of_the_logit():
+    explanation = explanation_of({"a": 1, "b": 0.25}, {"a": 2, "b": -4}, baseline=-1)
+    assert explanation.contributions == {"a": 1, "b": 1}
+    assert explanation.malignancy == pytest.approx(1 / (1 + math.exp(-1)))
+
+
+def test_the_concept_to_check_is_both_uncertain_and_influential():
+    explanation = explanation_of({"sure": 0.999, "idle": 0.5, "both": 0.7}, {"sure": 3, "idle": 0.1, "both": -2})
+    assert explanation.check_first == "both"
+    assert explanation.correct(both=1).check_first == "idle"
+    assert explanation.correct(both=1, idle=0, sure=1).check_first is None
+
+
+def test_any_correction_gives_what_the_networks_head_gives_without_its_backbone(nodule_model, scan):
+    model = load_model(nodule_model, "cpu")
+    explanation, rng = model.explain(scan, at=NODULE), np.random.default_rng(0)
+    del model.network.backbone
+    for _ in range(20):
+        chosen = rng.choice(model.concepts, rng.integers(8), replace=False)
+        corrected = explanation.correct({name: rng.choice([0, 1, rng.random()]) for name in chosen})
+        logit = model.network.diagnose(torch.tensor(list(corrected.concepts.values()))).item()
+        assert corrected.baseline + sum(corrected.contributions.values()) == pytest.approx(logit, abs=1e-4)
+        assert corrected.uncorrected_malignancy == explanation.malignancy
+    assert not explanation.corrections
+
+
+@pytest.mark.parametrize(
+    ("corrections", "phrase"),
+    [
+        ({"spiculaton": 1}, "Did you mean spiculation?"),
+        ({"spiculation": 5}, "corrected to 5"),
+        ({"spiculation": math.nan}, "corrected to nan"),
+        ({"spiculation": "yes"}, "corrected to 'yes'"),
+        ({"spiculation": 1, "Spiculation ": 0}, "both 1 and 0"),
+    ],
+)
+def test_a_bad_correction_is_refused(corrections, phrase):
+    with refused(phrase):
+        explanation_of({"spiculation": 0.5}, {"spiculation": 1}).correct(corrections)
