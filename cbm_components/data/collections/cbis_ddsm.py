@@ -1,20 +1,19 @@
 """CBIS-DDSM's case descriptions and lesion crops, turned into a manifest."""
 
 import re
-import shutil
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cbm_components.data.images import read_picture
-from cbm_components.data.manifest import BOX, MANIFEST
-from cbm_components.data.positions import LARGEST_READY_CROP_PIXELS
+from cbm_components.data.collections.cbis_images import crop_jobs
+from cbm_components.data.collections.download import Download
+from cbm_components.data.collections.jobs import Row, run_jobs
+from cbm_components.data.collections.output import Findings, Prepared, write_output
+from cbm_components.data.manifest import BOX
 from cbm_components.data.table import read_table
 from cbm_components.errors import InputError, did_you_mean, refuse_all
-from cbm_components.files import csv_text, replacing, write_text
-from cbm_components.progress import progress_bar
+from cbm_components.files import file_digest
 
-EXCLUSIONS = "exclusions.csv"
+HOME_PAGE = "https://doi.org/10.7937/K9/TCIA.2016.7O02S9CY"
 
 # By task, the descriptors that each column of the case descriptions may hold.
 DESCRIPTORS = {
@@ -56,68 +55,69 @@ _MALIGNANT = {"malignant": 1, "benign": 0, "benign_without_callback": 0}
 _DENSITY = {"0": None, **dict.fromkeys(_UNKNOWN), **{str(grade): round((grade - 1) / 3, 6) for grade in (1, 2, 3, 4)}}
 _NAME_COLUMNS = ("patient_id", "left_or_right_breast", "image_view", "abnormality_id")
 _SPLITS = {"train": "Training", "test": "Test"}
-
-
-@dataclass(frozen=True)
-class Prepared:
-    lesions: int
-    excluded: int
+# Both are searched, since the CSVs have them the wrong way round for one lesion.
+_PATH_COLUMNS = ("cropped_image_file_path", "roi_mask_file_path")
 
 
 def concepts_of(task: str) -> list[str]:
     return [*(name for names in DESCRIPTORS[task].values() for name in names), "breast_density"]
 
 
+def description_files(task: str) -> dict[str, str]:
+    """The names of the official CSVs, by split."""
+    return {split: f"{task}_case_description_{split}_set.csv" for split in _SPLITS}
+
+
 def prepare_cbis_ddsm(task: str, source: Path, out: Path) -> Prepared:
-    """Write `manifest.csv`, `crops/` and `exclusions.csv` into `out`, keeping the official split.
+    """Write `manifest.csv`, the crops and `exclusions.csv` into `out`, keeping the official split.
 
     Args:
         task: `mass` or `calc`.
-        source: Holds the official case-description CSVs, and `crops/` with one JPEG or PNG a lesion, named like
-            `Mass-Training_P_00001_LEFT_CC_1.jpg`.
-        out: Made if need be. A different manifest that is already there is never replaced.
+        source: Holds the official case-description CSVs and the images: DICOM from TCIA or IDC, the JPEG edition, or
+            `crops/` with one JPEG or PNG a lesion, named like `Mass-Training_P_00001_LEFT_CC_1.jpg`.
+        out: Made if need be. A manifest that was edited is never replaced.
     """
-    described = [row for split in _SPLITS for row in _read_descriptions(task, split, source)]
-    crops = {path.stem: path for suffix in ("jpg", "jpeg", "png") for path in source.glob(f"crops/*.{suffix}")}
-    rows = [row | _image_cells(crops.get(row["case_id"])) for row in progress_bar("Checking crops", described)]
-    found = [row for row in rows if "image" in row]
-    excluded = [row for row in rows if "reason" in row]
-    if not found:
+    if source.is_file():
+        raise InputError(f"{source} is a file. Give the folder that holds the images and the CSVs, unpacked.")
+    download = Download(source)
+    paths = _find_descriptions(task, download)
+    described = [row for split, path in paths.items() for row in _read_descriptions(task, split, path)]
+
+    def find(folder: Path | None) -> Findings:
+        series, unreadable = download.find_series(folder)
+        jobs = crop_jobs(download, series, {row["case_id"]: row["series_uids"] for row in described})
+        results = run_jobs("Finding crops", "lesion", jobs, folder)
+        cells = {job.name: rows[0] for job, rows in zip(jobs, results, strict=True)}
+        return Findings([row | (cells.get(row["case_id"]) or _missing(row)) for row in described], unreadable)
+
+    columns = ["case_id", "patient_id", "split", "image", *BOX, "malignant", *concepts_of(task)]
+    return write_output(task, source, out, columns, find)[0]
+
+
+def _missing(row: Row) -> Row:
+    series = "".join(f", and no file of series {uid}" for uid in row["series_uids"])
+    return {"reason": f"It has no image: no crops/{row['case_id']}.jpg or .png{series}.", "is_missing": True}
+
+
+def _find_descriptions(task: str, download: Download) -> dict[str, Path]:
+    paths, missing = {}, []
+    for split, name in description_files(task).items():
+        found = [folder / name for folder, names in download.folders.items() if name in names]
+        if not found:
+            missing.append(name)
+        elif len(found) == 1 or (download.source / name).is_file() or len(set(map(file_digest, found))) == 1:
+            paths[split] = found[0]  # the one at the top, if there is one
+        else:
+            raise InputError(f"{download.source}: {' and '.join(map(download.label, found))} differ. Keep one.")
+    if missing:
         raise InputError(
-            f"{source / 'crops'} has none of the {len(described)} {task} images that the CSVs describe. "
-            f"Put one JPEG or PNG a lesion there, named like {task.title()}-Training_P_00001_LEFT_CC_1.jpg."
+            f"{missing[0]} does not exist in {download.source}{''.join(f', nor does {name}' for name in missing[1:])}. "
+            f"Download CBIS-DDSM's case-description CSVs from {HOME_PAGE}, and put them there."
         )
-    text = csv_text(["case_id", "patient_id", "split", "image", *BOX, "malignant", *concepts_of(task)], found)
-    manifest = out / MANIFEST
-    if manifest.exists() and manifest.read_bytes() != text.encode():
-        raise InputError(
-            f"{manifest} exists and differs from what would be written. Move it, or choose another folder."
-        )
-    for row in progress_bar("Copying crops", found, unit="lesion"):
-        with replacing(out / row["image"]) as partial:
-            shutil.copyfile(source / row["image"], partial)
-    write_text(out / EXCLUSIONS, csv_text(["case_id", "reason"], excluded))
-    write_text(manifest, text)
-    return Prepared(len(found), len(excluded))
+    return paths
 
 
-def _image_cells(path: Path | None) -> dict[str, Any]:
-    """A lesion's `image` and box, or the `reason` why it has none."""
-    if path is None:
-        return {"reason": "It has no image in crops/."}
-    try:
-        height, width = read_picture(path).pixels.shape
-    except InputError as error:
-        return {"reason": f"{path.name} {error}"}
-    # A few crops are so large that, without a box, they would be taken for whole mammograms.
-    box = (0, 0, width, height) if height * width > LARGEST_READY_CROP_PIXELS else (None,) * 4
-    return {"image": f"crops/{path.name}", **dict(zip(BOX, box, strict=True))}
-
-
-def _read_descriptions(task: str, split: str, source: Path) -> list[dict[str, Any]]:
-    path = source / f"{task}_case_description_{split}_set.csv"
-    if not path.is_file():
-        raise InputError(f"{path} does not exist. Put CBIS-DDSM's official case-description CSVs in {source}.")
+def _read_descriptions(task: str, split: str, path: Path) -> list[Row]:
     table = read_table(path, "patient_id")
     missing = [
         name
@@ -125,15 +125,25 @@ def _read_descriptions(task: str, split: str, source: Path) -> list[dict[str, An
         if name not in table.columns
     ]
     refuse_all(path, [f"the column {name} is missing. Use the official file, unchanged." for name in missing])
-    rows, problems = [], []
+    rows: dict[str, Row] = {}
+    problems = []
     for number, cells in table.rows.items():
         try:
             case_id = f"{task.title()}-{_SPLITS[split]}_{_lesion_name(cells)}"
-            rows.append({"case_id": case_id, "patient_id": cells["patient_id"], "split": split, **_labels(task, cells)})
+            if case_id in rows:
+                raise InputError(f"{case_id} is described a second time. Use the official file.")
+            names = {"case_id": case_id, "patient_id": cells["patient_id"], "series_uids": _series_uids(cells)}
+            rows[case_id] = {**names, "split": split, **_labels(task, cells)}
         except InputError as error:
             problems.append(f"row {number}, {error}")
     refuse_all(path, problems)
-    return rows
+    return list(rows.values())
+
+
+def _series_uids(cells: dict[str, str]) -> list[str]:
+    """A path reads lesion/study/series/file. Its file name is of no use: downloaders number the files afresh."""
+    paths = [cells.get(column, "").split("/") for column in _PATH_COLUMNS]
+    return list(dict.fromkeys(parts[2] for parts in paths if len(parts) == 4))
 
 
 def _lesion_name(cells: dict[str, str]) -> str:

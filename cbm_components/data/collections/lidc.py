@@ -1,0 +1,108 @@
+"""LIDC-IDRI's scans and annotations, turned into a manifest."""
+
+from collections import defaultdict
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from cbm_components.data.collections.download import Download, Series
+from cbm_components.data.collections.jobs import IMAGES, Job, Row, run_jobs
+from cbm_components.data.collections.lidc_nodules import LABELS, MEASURES, Nodule, read_nodules
+from cbm_components.data.collections.nodule_volume import REACH_MM, cut_nodule
+from cbm_components.data.collections.output import Findings, Prepared, write_output
+from cbm_components.data.images import Volume, open_volume
+from cbm_components.data.manifest import CENTER
+from cbm_components.data.positions import locate_center
+from cbm_components.errors import InputError
+from cbm_components.files import csv_text, write_text
+
+RATINGS = "ratings.csv"
+_SAME_SLICE_MM = 0.05
+
+
+def prepare_lidc(source: Path, out: Path) -> Prepared:
+    """Write `manifest.csv`, a NIfTI volume for each nodule, `ratings.csv` and `exclusions.csv` into `out`.
+
+    Args:
+        source: A folder with CT series or zips of them at any depth, or one zip.
+        out: Made if need be. A manifest that was edited is never replaced.
+    """
+    download = Download(source)
+    nodules = {nodule.case_id: nodule for nodule in read_nodules()}
+    wanted = defaultdict(list)
+    for nodule in nodules.values():
+        if not nodule.reason_to_exclude:
+            wanted[nodule.scan.series_uid].append(nodule)
+
+    def find(folder: Path | None) -> Findings:
+        series, unreadable = download.find_series(folder)
+        # Of a series that is there twice, such as a zip and its unpacked folder, the fuller copy is read.
+        fullest = {item.uid: item for item in sorted(series, key=lambda item: len(item.names))}
+        jobs = [_job(fullest[uid], found) for uid, found in wanted.items() if uid in fullest]
+        cells = {row["case_id"]: row for rows in run_jobs("Cutting nodules", "scan", jobs, folder) for row in rows}
+        return Findings([_row(nodule, cells.get(case_id)) for case_id, nodule in nodules.items()], unreadable)
+
+    prepared, rows = write_output("lidc", source, out, ["case_id", "patient_id", "image", *CENTER, *LABELS], find)
+    ratings = [_ratings(nodules[row["case_id"]]) for row in rows]
+    write_text(out / RATINGS, csv_text(["case_id", "series_instance_uid", "annotation_ids", *MEASURES], ratings))
+    return replace(prepared, off_scale=sum(nodules[row["case_id"]].off_scale for row in rows))
+
+
+def _row(nodule: Nodule, cells: Row | None) -> Row:
+    names = {"case_id": nodule.case_id, "patient_id": nodule.scan.patient_id}
+    if reason := nodule.reason_to_exclude:
+        return {**names, "reason": reason, "by_rule": True}
+    if cells is None:
+        return {**names, "reason": f"It has no image: no file of series {nodule.scan.series_uid}.", "is_missing": True}
+    return {**names, **cells, **nodule.labels}
+
+
+def _ratings(nodule: Nodule) -> Row:
+    return {
+        "case_id": nodule.case_id,
+        "series_instance_uid": nodule.scan.series_uid,
+        "annotation_ids": " ".join(map(str, nodule.annotation_ids)),
+        **{name: median and round(median, 2) for name, median in nodule.medians.items()},
+    }
+
+
+def _job(series: Series, nodules: list[Nodule]) -> Job:
+    centers = {nodule.case_id: nodule.center for nodule in nodules}
+    return Job(series.uid, series.sources, partial(_cut_scan, series, nodules[0].scan.heights, centers), centers)
+
+
+def _cut_scan(series: Series, heights: np.ndarray, centers: dict[str, tuple[float, float, float]]) -> list[Row]:
+    def failure(case_id: str, error: InputError) -> Row:
+        return {"case_id": case_id, "reason": f"{series.label} {error}"}
+
+    try:
+        volume = open_volume(series.place, series.uid)
+    except InputError as error:
+        return [failure(case_id, error) for case_id in centers]
+    rows = []
+    for case_id, center in centers.items():
+        try:
+            point = _patient_point(volume, heights, center)
+            content = cut_nodule(volume, locate_center(volume, point))
+        except InputError as error:
+            rows.append(failure(case_id, error))
+            continue
+        position = {name: round(value, 3) + 0 for name, value in zip(CENTER, point, strict=True)}
+        rows.append({"case_id": case_id, "image": f"{IMAGES}/{case_id}.nii.gz", "content": content, **position})
+    return rows
+
+
+def _patient_point(volume: Volume, annotated: np.ndarray, center: tuple[float, float, float]) -> tuple[float, ...]:
+    """The center in LPS, once every slice that the readers saw around it is known to be there."""
+    column, row, height = center
+    heights = np.array([volume.to_patient([0, 0, position])[2] for position in volume.slice_positions])
+    # Slices that are missing from a scan's end leave no gap, so only the annotations can tell.
+    near = annotated[np.abs(annotated - height) <= REACH_MM]
+    if (missing := near[np.abs(near[:, None] - heights).min(axis=1) > _SAME_SLICE_MM]).size:
+        raise InputError(
+            f"has {len(heights)} of the series' {len(annotated)} slices, and lacks {len(missing)} at the nodule, from "
+            f"z = {missing[0]:g} to {missing[-1]:g} mm. Finish the download."
+        )
+    return tuple(volume.to_patient([column, row, volume.slice_positions[np.abs(heights - height).argmin()]]).tolist())

@@ -1,0 +1,110 @@
+"""The folder that `cbm prepare` writes, and the manifest in it that is never replaced once it has been edited."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cbm_components.data.collections.jobs import RECORDS, Row
+from cbm_components.data.manifest import MANIFEST
+from cbm_components.data.table import read_table
+from cbm_components.errors import InputError
+from cbm_components.files import csv_text, digest, write_text
+
+EXCLUSIONS = "exclusions.csv"
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What a download gave.
+
+    Attributes:
+        rows: One for every lesion of the collection: its manifest cells, or the `reason` why it is left out. Those
+            with a reason may also have `is_missing` or `by_rule`.
+        unreadable: A sentence on each file that belongs to no known lesion because it cannot be read.
+    """
+
+    rows: list[Row]
+    unreadable: list[str] = field(default_factory=list)
+
+    @property
+    def lesions(self) -> list[Row]:
+        return [row for row in self.rows if "reason" not in row]
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """Counts of lesions, and of `unreadable` files.
+
+    Attributes:
+        missing: Those of the excluded that the download lacks.
+        by_rule: Those of the excluded that no download would bring in.
+        dropped: Those that the manifest had before and has no longer.
+        off_scale: The ratings that were taken as unknown.
+    """
+
+    lesions: int
+    excluded: int
+    missing: int
+    by_rule: int
+    unreadable: int
+    dropped: int
+    off_scale: int = 0
+
+
+def write_output(
+    task: str,
+    source: Path,
+    out: Path,
+    columns: Sequence[str],
+    find: Callable[[Path | None], Findings],
+) -> tuple[Prepared, list[Row]]:
+    """Write the manifest and the exclusions, and return the counts and the manifest's rows.
+
+    `find` makes the images in the folder that it is given. With None it writes nothing.
+    """
+    manifest = out / MANIFEST
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file. Give a folder for the manifest and the images.")
+    if manifest.is_file() and not any((out / RECORDS).glob("*.manifest")):
+        # With no record of who wrote it, it is ours only if it is what we would write.
+        text = csv_text(columns, find(None).lesions)
+        if manifest.read_bytes() == text.encode():
+            write_text(_mark(task, out, text.encode()), "")
+    _require_unedited(task, out)
+
+    findings = find(out)
+    lesions, excluded = findings.lesions, [row for row in findings.rows if "reason" in row]
+    unreadable = [{"case_id": "", "reason": sentence} for sentence in findings.unreadable]
+    missing, by_rule = (sum(key in row for row in excluded) for key in ("is_missing", "by_rule"))
+    # What can be put right comes first.
+    excluded.sort(key=lambda row: ("by_rule" in row, "is_missing" in row))
+    _require_unedited(task, out)  # again, since an hour may have passed
+    earlier = {cells["case_id"] for cells in read_table(manifest, "case_id").rows.values()} if manifest.exists() else ()
+    failed = [row for row in excluded if "is_missing" not in row and "by_rule" not in row]
+    if lesions or any(row["case_id"] in earlier for row in failed):
+        write_text(out / EXCLUSIONS, csv_text(["case_id", "reason"], [*unreadable, *excluded]))
+        text = csv_text(columns, lesions)
+        write_text(_mark(task, out, text.encode()), "")
+        write_text(manifest, text)
+    if not lesions:
+        examples = [f"{row['case_id']}: {row['reason']}".removeprefix(": ") for row in [*unreadable, *excluded][:3]]
+        start = (
+            f"{source} gives 0 of the {len(excluded) - by_rule} {task} lesions, and {missing} have no image there. "
+            f"Give the folder of a download, or run cbm fetch {task}. The first reasons:"
+        )
+        raise InputError("\n  ".join([start, *examples]))
+    dropped = len({*earlier} - {row["case_id"] for row in lesions})
+    return Prepared(len(lesions), len(excluded), missing, by_rule, len(unreadable), dropped), lesions
+
+
+def _mark(task: str, out: Path, manifest: bytes) -> Path:
+    """A file whose presence says that preparing `task` wrote this manifest."""
+    return out / RECORDS / f"{digest([task, manifest.hex()])}.manifest"
+
+
+def _require_unedited(task: str, out: Path) -> None:
+    manifest = out / MANIFEST
+    if manifest.exists() and not (manifest.is_file() and _mark(task, out, manifest.read_bytes()).exists()):
+        raise InputError(
+            f"{manifest} exists and differs from what cbm prepare {task} wrote. Move it, or choose another folder."
+        )
