@@ -114,10 +114,9 @@ def compare(bundle: str, archive: Path, at: str, work: Path) -> None:
         theirs = measure(f"MONAI, {size}", *child, "monai", folder, repeats=repeats)
         api = measure(f"Python API, {size}", *child, "cbm", folder)
         command = measure(f"cbm predict, {size}", *cbm, folder, f"--at={at}", "--json")
-        print(
-            f"  call {theirs['call'] / api['call']:.1f}x as fast, process {theirs['process'] / command['process']:.1f}x, "
-            f"in {command['megabytes'] / theirs['megabytes']:.2f} of the memory"
-        )
+        call, process = theirs["call"] / api["call"], theirs["process"] / command["process"]
+        memory = command["megabytes"] / theirs["megabytes"]
+        print(f"  The call is {call:.1f} times as fast, and the process {process:.1f}, in {memory:.2f} of the memory.")
     measure("Python API, zip", *child, "cbm", archive)
     measure("cbm predict, zip, --report", *cbm, archive, f"--at={at}", "--json", "--report", work / "page.html")
 

@@ -1,0 +1,58 @@
+"""Count how often a model flags real test lesions, and points of a CT scan that are in no lesion.
+
+.venv/bin/python scripts/benchmark_flags.py runs/lidc data/lidc --scan LIDC-IDRI-0001.zip
+"""
+
+import argparse
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from scipy.ndimage import binary_fill_holes, uniform_filter
+
+from cbm_components import BadRow, Model, load_model
+from cbm_components.data.images import open_volume
+from cbm_components.data.manifest import MANIFEST, Lesion, read_manifest
+
+POINTS = 200
+
+
+def random_points(scan: Path) -> Iterator[tuple[str, list[Lesion]]]:
+    """Points by tissue, which is told from the mean Hounsfield value of 7 by 7 pixels."""
+    volume, rng = open_volume(scan), np.random.default_rng(1)
+    hu = volume.read(np.zeros(3, dtype=int), np.array(volume.shape))
+    mean, body = uniform_filter(hu, (7, 7, 1)), binary_fill_holes(hu > -400, axes=(0, 1))
+    tissues = {
+        "air outside the body": ~body & (mean < -950),
+        "lung": body & (mean < -750),
+        "fat": body & (np.abs(mean + 100) < 30),
+        "soft tissue": body & (np.abs(mean - 40) < 40),
+        "bone": body & (mean > 250),
+    }
+    for name, mask in tissues.items():
+        points = (tuple(volume.to_patient(index)) for index in rng.choice(np.argwhere(mask), POINTS))
+        yield name, [Lesion(0, name, "", scan, point) for point in points]
+
+
+def count(model: Model, name: str, lesions: Sequence[Lesion]) -> None:
+    results = list(model.explain_rows(lesions))
+    refused = sum(isinstance(result, BadRow) for result in results)
+    flagged = sum(not isinstance(result, BadRow) and bool(result.warnings) for result in results)
+    print(f"{name:<22} {flagged / len(results):6.1%} of {len(results)} flagged, {refused} refused")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("bundle")
+    parser.add_argument("dataset_dir", type=Path, help="holds a manifest with a split column")
+    parser.add_argument("--scan", type=Path, help="an evenly spaced, axial chest CT series")
+    options = parser.parse_args()
+    model = load_model(options.bundle)
+    lesions = read_manifest(options.dataset_dir / MANIFEST, ())
+    count(model, "test lesions", [lesion for lesion in lesions if lesion.split == "test"])
+    for name, points in random_points(options.scan) if options.scan else ():
+        count(model, name, points)
+
+
+if __name__ == "__main__":
+    main()
