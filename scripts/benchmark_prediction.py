@@ -109,14 +109,15 @@ def compare(bundle: str, archive: Path, at: str, work: Path) -> None:
     child = [sys.executable, __file__, bundle, f"--at={at}", "--child"]
     cbm = [shutil.which("cbm", path=Path(sys.executable).parent), "predict", bundle, "--device=cpu"]
 
-    for folder, repeats in ((series, REPEATS), (longer, 1)):
-        size = f"{len(list(folder.iterdir()))} slices"
-        theirs = measure(f"MONAI, {size}", *child, "monai", folder, repeats=repeats)
-        api = measure(f"Python API, {size}", *child, "cbm", folder)
-        command = measure(f"cbm predict, {size}", *cbm, folder, f"--at={at}", "--json")
-        call, process = theirs["call"] / api["call"], theirs["process"] / command["process"]
-        memory = command["megabytes"] / theirs["megabytes"]
-        print(f"  The call is {call:.1f} times as fast, and the process {process:.1f}, in {memory:.2f} of the memory.")
+    theirs = measure("MONAI", *child, "monai", series)
+    api = measure("Python API", *child, "cbm", series)
+    command = measure("cbm predict", *cbm, series, f"--at={at}", "--json")
+    call, process = theirs["call"] / api["call"], theirs["process"] / command["process"]
+    memory = command["megabytes"] / theirs["megabytes"]
+    print(f"  The call is {call:.1f} times as fast, and the process {process:.1f}, in {memory:.2f} of the memory.")
+    # MONAI's memory grows with the scan, to some 30 GB here, so it is left out.
+    measure(f"Python API, {SCALE} times the slices", *child, "cbm", longer)
+    measure(f"cbm predict, {SCALE} times the slices", *cbm, longer, f"--at={at}", "--json")
     measure("Python API, zip", *child, "cbm", archive)
     measure("cbm predict, zip, --report", *cbm, archive, f"--at={at}", "--json", "--report", work / "page.html")
 

@@ -9,7 +9,7 @@ WHOLE_BREAST = "The picture has the outline of a whole breast, not of one lesion
 MASK = "The picture has only two values, like a mask."
 
 _LEAST_SIDE = 16
-_LEAST_WHOLE_SIDE = 128
+_LEAST_WHOLE_SIDE = 400  # a crop at the skin line has the same outline, but is seldom this wide
 
 
 def doubts_about(pixels: np.ndarray, *, has_box: bool) -> list[str]:

@@ -109,6 +109,7 @@ def test_the_original_crops_are_their_jpegs(real_data):
     for folder in folders:
         jpeg = real_data / "cbis-ddsm" / "crops" / f"{folder.name}.jpg"
         assert np.abs(crop(folder).pixels - crop(jpeg).pixels).mean() < 0.02
+        assert not crop(folder).warnings  # one lies at the skin line
 
 
 def test_a_real_whole_mammogram_needs_its_box_even_when_made_smaller(real_data, tmp_path):

@@ -57,7 +57,7 @@ def test_the_reference_passes_most_new_lesions_and_flags_other_features():
 
 
 def test_a_small_whole_mammogram_is_refused_once_the_network_finds_it_unfamiliar(mass_model, tmp_path):
-    rows, columns = np.mgrid[-1:1:300j, 0:1:200j]
+    rows, columns = np.mgrid[-1:1:600j, 0:1:400j]
     breast = (rows**2 + 2 * columns**2 < 1) * np.random.default_rng(0).integers(150, 250, rows.shape)
     Image.fromarray(breast.astype(np.uint8)).save(tmp_path / "whole.png")
     (tmp_path / "manifest.csv").write_text("case_id,image\na,whole.png\n")

@@ -10,9 +10,9 @@ from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any
 
-from cbm_components.data.collections.extras import require_package
 from cbm_components.data.collections.lidc_nodules import read_nodules
 from cbm_components.errors import InputError, nearest
+from cbm_components.extras import require_package
 from cbm_components.progress import progress_bar
 
 # s5cmd fetches all the series of a call at once, so this is the most that an interruption can cost.

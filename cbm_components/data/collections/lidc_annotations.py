@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.distance import pdist
 
-from cbm_components.data.collections.extras import require_package
 from cbm_components.errors import InputError, first_line
+from cbm_components.extras import require_package
 
 # The highest value of each rating. The lowest is 1.
 SCALES = {

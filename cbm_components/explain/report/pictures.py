@@ -76,7 +76,7 @@ def saliency_overlay(saliency: np.ndarray) -> str:
     """Orange where the picture speaks for the concept, blue where against, and clear elsewhere."""
     strength = np.abs(saliency) / max(np.abs(saliency).max(), _FULL_COLOR_LOGITS)
     color = np.where(saliency[..., None] > 0, _FOR, _AGAINST)
-    return _data_uri(Image.fromarray(np.dstack([color, 165 * strength]).astype(np.uint8)), "PNG")
+    return _data_uri(Image.fromarray(np.dstack([color, 130 * strength]).astype(np.uint8)), "PNG")
 
 
 def _bytes(pixels: np.ndarray) -> Image.Image:
