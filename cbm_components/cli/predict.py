@@ -1,5 +1,6 @@
 """`cbm predict`."""
 
+import gc
 import re
 import sys
 import textwrap
@@ -67,9 +68,13 @@ def _corrections(text: str) -> list[tuple[str, float]]:
 def _predict(options: Namespace) -> None:
     manifest = _as_manifest(options)
     _check_outputs(options)
+    # Importing torch makes a great many objects and no garbage; the collector's passes over them cost a third of a run.
+    gc.disable()
     from cbm_components.explain.batch import BatchPredictor
     from cbm_components.explain.model import load_model
 
+    gc.freeze()
+    gc.enable()
     if manifest:
         predictor = BatchPredictor(rows=ManifestRows(manifest), model=load_model(options.model, options.device))
         predictor.write(options.output, print_json=options.json)
