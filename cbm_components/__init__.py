@@ -41,6 +41,7 @@ _EXPORTS = {
     "model.priors": ["ConceptPrior"],
     "training.bundle_writer": ["BundleWriter"],
     "training.evaluation": ["write_evaluation"],
+    "training.frozen": ["FeatureStandardizer", "freeze_backbone"],
     "training.handler_group": ["HandlerGroup"],
     "training.metrics": ["ConceptAUC", "DiagnosisAUC", "HeadDrift"],
     "training.monitor": ["TrainingMonitor"],

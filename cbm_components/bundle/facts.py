@@ -1,5 +1,6 @@
 """What an explanation must say of the model behind it."""
 
+import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -31,3 +32,7 @@ class ModelFacts:
     @property
     def score_meaning(self) -> str:
         return f"{self.label_meaning} Calibrated where {self.prevalence:.0%} of lesions were malignant."
+
+    @property
+    def disclaimer(self) -> str:
+        return textwrap.fill(f"The score: {self.score_meaning} {RESEARCH_ONLY}", 100)

@@ -12,6 +12,7 @@ from cbm_components.files import read_json
 FORMAT_VERSION = 2
 METADATA = Path("configs", "metadata.json")
 MODEL = Path("models", "model.pt")
+HEADS = Path("models", "heads.pt")
 REFERENCE = Path("models", "reference.pt")
 METRICS = "metrics.json"
 PREDICTIONS = "predictions.csv"

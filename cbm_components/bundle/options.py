@@ -118,6 +118,7 @@ OPTIONS = {
     "annotation_fraction": _number("a fraction from 0 to 1, such as 0.1 for 10%", lambda value: 0 <= value <= 1),
     "fold": _whole(0, FOLDS - 1),
     "seed": _whole(0),
+    "annotation_seed": _whole(0, optional=True),
     "split": _choice(*SPLITS),
     "device": _text("cpu, or cuda or cuda:N for a GPU that this machine has", _is_device),
     "backbone": _text("small_cnn, med3d_resnet18, densenet121 or a timm model's name"),
@@ -138,7 +139,8 @@ OPTIONS = {
     "lambda_d": _WEIGHT,
     "lambda_r": _WEIGHT,
     "val_interval": _whole(1, 100_000),
+    "checkpoint_interval": _whole(1, 100_000),
     "selection_warmup": _whole(0, 100_000, optional=True),
     "patience": _whole(1, 100_000, optional=True),
-    **dict.fromkeys(("overwrite", "amp", "prior_init", "evaluate_test"), BOOLEAN),
+    **dict.fromkeys(("overwrite", "amp", "prior_init", "evaluate_test", "frozen"), BOOLEAN),
 }

@@ -3,7 +3,6 @@
 import gc
 import re
 import sys
-import textwrap
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from pathlib import Path
@@ -83,7 +82,6 @@ def _predict(options: Namespace) -> None:
 
 
 def _predict_one(options: Namespace) -> None:
-    from cbm_components.bundle.facts import RESEARCH_ONLY
     from cbm_components.explain.batch import save_table
     from cbm_components.explain.explanation import check_corrections
     from cbm_components.explain.model import load_model
@@ -97,11 +95,11 @@ def _predict_one(options: Namespace) -> None:
     if options.report:
         model.write_report(explanation, options.report)
     if options.output:
-        save_table(options.output, model.concepts, [explanation])
+        save_table(options.output, model.concepts, [explanation], corrected=bool(corrections))
     if options.json:
         sys.stdout.write(json_text(explanation.as_dict()))
     else:
-        print(explanation, textwrap.fill(f"The score: {model.facts.score_meaning} {RESEARCH_ONLY}", 100), sep="\n\n")
+        print(explanation, model.facts.disclaimer, sep="\n\n")
     if explanation.warnings and (options.json or not sys.stdout.isatty()):
         print("warning:", *explanation.warnings, file=sys.stderr)
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -32,7 +31,7 @@ class TrainingBatches:
         batch_size: The most lesions in a batch. Batches are evened out, so that none is too small to normalize.
         annotated_per_batch: Where annotated lesions are scarcer than this, each batch is topped up with repeats of
             them, to about this number and at most half of it.
-        augmentation: Applied to each batch of images.
+        augmentation: Applied to each batch of images, and not to features.
         device: Where the dataset is kept.
     """
 
@@ -45,9 +44,9 @@ class TrainingBatches:
         augmentation: Callable[[Tensor], Tensor] | None = None,
         device: torch.device | str = "cpu",
     ) -> None:
-        self.dataset = replace(dataset, images=dataset.images.to(device), labels=dataset.labels.to(device))
+        self.dataset = dataset.to(device)
         self.batch_size = batch_size
-        self.augmentation = augmentation
+        self.augmentation = augmentation if dataset.features is None else None
         self.device = device
         self.annotated = self.dataset.is_annotated.nonzero()[:, 0]
         by_chance = round(batch_size * len(self.annotated) / len(dataset))

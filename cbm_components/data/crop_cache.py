@@ -1,7 +1,9 @@
 """Crops kept on disk between runs."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 
@@ -23,9 +25,9 @@ def cached_crop(
 ) -> Crop:
     """The lesion's crop, filed under all that decides it, so that a change to any of it misses the cache."""
     path = folder / f"{digest([__version__, repr(preprocessing), image_digest, lesion.center, lesion.box])}.npz"
-    if path.exists():
-        with np.load(path) as stored:
-            return Crop(stored["pixels"], bool(stored["is_phantom"]), tuple(stored["warnings"].tolist()))
+    with suppress(OSError, EOFError, ValueError, BadZipFile), np.load(path) as stored:  # absent or damaged is a miss
+        warnings = tuple(stored["warnings"].tolist())
+        return Crop(stored["pixels"], bool(stored["is_phantom"]), warnings, int(stored["box_pixels"]))
     crop = make()
     with replacing(path) as partial:
         np.savez(partial, **crop._asdict())

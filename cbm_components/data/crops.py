@@ -32,6 +32,7 @@ class Crop(NamedTuple):
     pixels: np.ndarray
     is_phantom: bool
     warnings: tuple[str, ...] = ()
+    box_pixels: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +64,7 @@ class MammogramCrop:
         square = np.zeros((1, self.image_size, self.image_size), dtype=np.float32)
         top, left = (self.image_size - height) // 2, (self.image_size - width) // 2
         square[0, top : top + height, left : left + width] = ((small - low) / (high - low)).clip(0, 1)
-        return Crop(square, picture.is_phantom, (*picture.warnings, *doubts_about(pixels, has_box=bool(lesion.box))))
+        return Crop(square, picture.is_phantom, doubts_about(picture, pixels, has_box=bool(lesion.box)), pixels.size)
 
 
 @dataclass(frozen=True, kw_only=True)

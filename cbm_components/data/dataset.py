@@ -5,7 +5,7 @@ import math
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
@@ -31,6 +31,7 @@ class Case:
 
     Attributes:
         content: A digest of its image file and its position there.
+        box_pixels: For a mammogram, the area of its box.
     """
 
     case_id: str
@@ -38,6 +39,7 @@ class Case:
     split: str | None
     content: str
     is_phantom: bool
+    box_pixels: int = 0
 
 
 @dataclass(frozen=True)
@@ -47,18 +49,27 @@ class LesionDataset(Dataset):
     Attributes:
         images: Shape (lesions, 1, *spatial).
         labels: Shape (lesions, concepts + 1): the concepts, NaN where not annotated, then the diagnosis.
+        features: A frozen backbone's, of shape (lesions, views, features). Batches then hold these, not the images.
     """
 
     cases: Sequence[Case]
     concepts: Sequence[str]
     images: Tensor
     labels: Tensor
+    features: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.cases)
 
     def __getitem__(self, index: int | slice | Tensor) -> dict[str, Tensor]:
-        return {"image": self.images[index], "label": self.labels[index]}
+        inputs = self.images if self.features is None else self.features
+        return {"image": inputs[index], "label": self.labels[index]}
+
+    def to(self, device: torch.device | str) -> "LesionDataset":
+        """With what its batches hold on `device`."""
+        if self.features is None:
+            return replace(self, images=self.images.to(device), labels=self.labels.to(device))
+        return replace(self, features=self.features.to(device), labels=self.labels.to(device))
 
     @property
     def patients(self) -> set[str]:
@@ -87,7 +98,8 @@ class LesionDataset(Dataset):
         """These patients' lesions, ordered by case so that the order of the manifest does not reach training."""
         kept = [index for index, case in enumerate(self.cases) if case.patient_id in patients]
         kept.sort(key=lambda index: self.cases[index].case_id)
-        return LesionDataset([self.cases[index] for index in kept], self.concepts, self.images[kept], self.labels[kept])
+        cases, features = [self.cases[index] for index in kept], None if self.features is None else self.features[kept]
+        return LesionDataset(cases, self.concepts, self.images[kept], self.labels[kept], features)
 
 
 def load_cohort(
@@ -142,7 +154,7 @@ def _load(
     def read(lesion: Lesion) -> tuple[Case, Crop]:
         crop = reader.crop(lesion)
         content = digest([reader.image_digest(lesion.image, lesion.series_uid), lesion.center, lesion.box])[:20]
-        return Case(lesion.case_id, lesion.patient_id, lesion.split, content, crop.is_phantom), crop
+        return Case(lesion.case_id, lesion.patient_id, lesion.split, content, crop.is_phantom, crop.box_pixels), crop
 
     images = torch.empty(shape)
     pixels, cases, problems = images.numpy(), [], []

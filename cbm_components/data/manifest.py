@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ COLUMNS = ("case_id", "patient_id", "image", *CENTER, "series_uid", *BOX, "malig
 
 _UNKNOWN = {"", "n/a", "#n/a", "na", "nan", "null", "unknown"}
 _WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
+_POSITION_WORD = r"(coord|cent(er|re|roid)|pos|loc|lps|ras|world|mm|px|b?box|roi|min|max|[12]|_)*"
+_LIKE_A_POSITION = re.compile(rf"{_POSITION_WORD}([xyz]|left|top|right|bottom){_POSITION_WORD}")
 
 T = TypeVar("T")
 
@@ -117,6 +120,13 @@ def _header_problems(table: Table, concepts: Sequence[str], labeled: bool) -> li
         if any(name in columns or nearest(name, spare, similarity=0.85) for name in concepts):
             wanted += concepts
     problems = []
+    positions = [name for name in spare if _LIKE_A_POSITION.fullmatch(name)]
+    if len(positions) >= len(CENTER) and not {*CENTER, *BOX} & set(columns):
+        # Passing over these would take the whole image for the lesion.
+        problems.append(
+            f"the columns {', '.join(positions)} look like the lesion's position. Rename them to x, y and z (LPS, mm) "
+            "or to x0, y0, x1 and y1 (pixels), or remove them if each image is already a crop."
+        )
     if labeled and "split" not in columns:
         # Passing over a split under another name would train on the user's test rows.
         problems += [
@@ -167,7 +177,7 @@ class _Row:
 
     def _number(self, column: str) -> float:
         """The cell's number: NaN if it is unknown, infinity if it is no number."""
-        cell = self.cells.get(column, "").lower()
+        cell = self.cells.get(column, "").lower().replace("\N{MINUS SIGN}", "-")
         if cell in _UNKNOWN:
             return math.nan
         if cell in _WORDS and column not in (*CENTER, *BOX):

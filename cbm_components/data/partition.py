@@ -31,6 +31,7 @@ class Partition:
         fold: Which fifth of the patients outside the test split validates.
         seed: Decides the folds, the annotation draw and, unless the manifest states it, the test split.
         annotation_fraction: The share of training patients who keep whatever concept labels they have.
+        annotation_seed: Draws other annotated patients within the same folds. By default it is `seed`.
 
     Attributes:
         train: What the network learns from: hidden labels are NaN, like blank ones.
@@ -38,7 +39,15 @@ class Partition:
         seen_lesions: The `Case.content` of every training and validation lesion.
     """
 
-    def __init__(self, *, cohort: LesionDataset, fold: int = 0, seed: int = 0, annotation_fraction: float = 1) -> None:
+    def __init__(
+        self,
+        *,
+        cohort: LesionDataset,
+        fold: int = 0,
+        seed: int = 0,
+        annotation_fraction: float = 1,
+        annotation_seed: int | None = None,
+    ) -> None:
         if fold not in range(FOLDS) or not 0 <= annotation_fraction <= 1:
             raise InputError(
                 f"fold is {fold} and annotation_fraction is {annotation_fraction}. Use 0 to {FOLDS - 1}, and 0 to 1."
@@ -52,6 +61,8 @@ class Partition:
         validation_patients = {patient for patient in folds if folds[patient] == fold}
 
         self.draw = {"annotation_fraction": annotation_fraction, "fold": fold, "seed": seed}
+        if annotation_seed is not None:
+            self.draw["annotation_seed"] = annotation_seed
         self.fingerprint = cohort.fingerprint
         self.test = cohort.of_patients(test_patients)
         self.validation = cohort.of_patients(validation_patients)
@@ -75,7 +86,9 @@ class Partition:
         )
         self.seen_lesions = sorted(seen)
 
-        annotated = draw_annotated_patients(train.patients, annotation_fraction, seed)
+        annotated = draw_annotated_patients(
+            train.patients, annotation_fraction, seed if annotation_seed is None else annotation_seed
+        )
         visible = train.labels.clone()
         visible[torch.tensor([case.patient_id not in annotated for case in train.cases]), :-1] = torch.nan
         self.train = replace(train, labels=visible)

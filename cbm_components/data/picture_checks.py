@@ -3,6 +3,7 @@
 import numpy as np
 from PIL import Image
 
+from cbm_components.data.images import Picture
 from cbm_components.data.images.dicom_mammogram import is_mask
 
 WHOLE_BREAST = "The picture has the outline of a whole breast, not of one lesion."
@@ -12,13 +13,16 @@ _LEAST_SIDE = 16
 _LEAST_WHOLE_SIDE = 400  # a crop at the skin line has the same outline, but is seldom this wide
 
 
-def doubts_about(pixels: np.ndarray, *, has_box: bool) -> list[str]:
-    doubts = [MASK] if is_mask(pixels) else []
+def doubts_about(picture: Picture, pixels: np.ndarray, *, has_box: bool) -> tuple[str, ...]:
+    """What speaks against the `pixels` that were cut from `picture`."""
+    doubts = [*picture.warnings, *[MASK] * is_mask(pixels)]
+    if has_box and picture.is_mirrored:
+        doubts.append("The file stores the picture mirrored. The box is right only if it counts the file's own voxels.")
     if min(pixels.shape) < _LEAST_SIDE:
         doubts.append(f"The lesion is only {pixels.shape[1]} by {pixels.shape[0]} pixels.")
     if not has_box and _has_breast_outline(pixels):
         doubts.append(WHOLE_BREAST)
-    return doubts
+    return tuple(doubts)
 
 
 def _has_breast_outline(pixels: np.ndarray) -> bool:

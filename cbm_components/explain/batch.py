@@ -6,7 +6,6 @@ import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TextIO
 
 from cbm_components.bundle.metadata import PREDICTIONS
 from cbm_components.data.crops import Preprocessing
@@ -69,7 +68,7 @@ class BatchPredictor:
             for _ in explanations:
                 pass
         else:
-            _write_table(sys.stdout, self.model.concepts, explanations)
+            write_csv(sys.stdout, _columns(self.model.concepts), map(_row, explanations))
         if failed:
             raise InputError(
                 f"{self.rows.path}: {len(failed)} of {len(self.rows)} rows, listed above, have no prediction. "
@@ -93,22 +92,34 @@ class BatchPredictor:
                 yield result
         if len(failed) == len(self.rows):  # before an empty table can replace an earlier one
             raise InputError(f"{self.rows.path}: no row could be predicted. The reasons are listed above.")
+        print(self.model.facts.disclaimer, file=sys.stderr)
         if flagged:
             print(f"warning: {flagged} of {len(self.rows)} lesions are unlike the training lesions.", file=sys.stderr)
 
 
-def save_table(path: Path, concepts: Sequence[str], explanations: Iterable[Explanation]) -> None:
+def save_table(
+    path: Path, concepts: Sequence[str], explanations: Iterable[Explanation], *, corrected: bool = False
+) -> None:
+    """Write a table of predictions. With `corrected`, it also says what was replaced and what the model gave."""
     with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-        _write_table(file, concepts, explanations)
+        write_csv(file, _columns(concepts, corrected), map(_row, explanations))
 
 
-def _write_table(stream: TextIO, concepts: Sequence[str], explanations: Iterable[Explanation]) -> None:
-    rows = (
-        {
-            "case_id": item.case_id,
-            **{name: round(value, 8) for name, value in {"malignancy": item.malignancy, **item.concepts}.items()},
-            WARNING_COLUMN: " ".join(item.warnings),
-        }
-        for item in explanations
-    )
-    write_csv(stream, ["case_id", "malignancy", *concepts, WARNING_COLUMN], rows)
+def _columns(concepts: Sequence[str], corrected: bool = False) -> list[str]:
+    return [
+        "case_id",
+        "malignancy",
+        *concepts,
+        *["corrected_concepts", "uncorrected_malignancy"] * corrected,
+        WARNING_COLUMN,
+    ]
+
+
+def _row(item: Explanation) -> dict[str, object]:
+    numbers = {"malignancy": item.malignancy, "uncorrected_malignancy": item.uncorrected_malignancy, **item.concepts}
+    texts = {
+        "case_id": item.case_id,
+        "corrected_concepts": " ".join(item.corrections),
+        WARNING_COLUMN: " ".join(item.warnings),
+    }
+    return {**texts, **{name: round(value, 8) for name, value in numbers.items()}}

@@ -64,12 +64,9 @@ class Explanation:
     @property
     def expected_changes(self) -> dict[str, float]:
         """For each concept not yet corrected, how far `malignancy` is expected to move once a reader settles it."""
-        now = self.malignancy
+        logit = self.baseline + sum(self.contributions.values())
         return {
-            name: sum(
-                chance * abs(self.correct({name: answer}).malignancy - now)
-                for answer, chance in ((1, probability), (0, 1 - probability))
-            )
+            name: float(expected_change(logit, self.weights[name], probability))
             for name, probability in self.predicted.items()
             if name not in self.corrections
         }
@@ -128,6 +125,12 @@ class Explanation:
             note = f" corrected from {self.predicted[name]:.2f}" if name in self.corrections else ""
             lines.append(f"{name:<{width}}  {self.concepts[name]:>11.2f}  {share:>+12.2f}  {bar}{note}".rstrip())
         return [*lines, f"{'baseline':<{width}}  {'':>11}  {self.baseline:>+12.2f}"]
+
+
+def expected_change(logit: Any, weight: Any, probability: Any) -> Any:
+    """How far settling a concept moves the malignancy, over both answers. It takes numbers or arrays."""
+    if_present, if_absent = (abs(expit(logit + weight * (answer - probability)) - expit(logit)) for answer in (1, 0))
+    return probability * if_present + (1 - probability) * if_absent
 
 
 def format_probability(probability: float) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -14,7 +14,6 @@ from cbm_components.bundle.options import OPTIONS
 from cbm_components.bundle.shipped import find_bundle
 from cbm_components.bundle.trained import TrainedBundle
 from cbm_components.data.crops import Crop, Preprocessing
-from cbm_components.data.images import Volume
 from cbm_components.data.manifest import BadRow, Lesion, ManifestRows
 from cbm_components.data.positions import ras_hint
 from cbm_components.data.reading import LesionReader, bad_image, naming, read_rows
@@ -24,6 +23,9 @@ from cbm_components.explain.screening import find_refusal_among, find_warnings
 from cbm_components.explain.single import default_case_id, single_lesion
 from cbm_components.model.device import default_device
 from cbm_components.model.network import HybridCBM
+
+_Cropped = tuple[Lesion, Crop]
+_MOST_OPENING_STRAYS = 2
 
 
 def load_model(model: str | Path, device: str | None = None) -> "Model":
@@ -88,12 +90,12 @@ class Model:
         lesion, reader = single_lesion(image, at, box, series_uid), LesionReader(self.preprocessing)
         with naming(lesion.image):
             crop, opened = reader.crop(lesion), reader.open(lesion.image, series_uid)
-            lesion = replace(lesion, case_id=case_id or default_case_id(lesion, opened))
+            name = case_id or default_case_id(lesion, opened)
+        lesion = replace(lesion, case_id=name.encode(errors="replace").decode())  # a file name need not be Unicode
+        self.bundle.require_same_kind(lesion.case_id, crop.is_phantom)
         (explanation,) = self._explain_crops(reader, [(lesion, crop)])
         if refusal := find_refusal_among(explanation.warnings):
             raise InputError(f"{lesion.image} {refusal}")
-        if explanation.warnings and isinstance(opened, Volume) and (hint := ras_hint(opened, lesion.center)):
-            return replace(explanation, warnings=(*explanation.warnings, hint))
         return explanation
 
     def explain_manifest(self, manifest: str | Path, *, batch_size: int = 32) -> Iterator[Explanation | BadRow]:
@@ -104,7 +106,7 @@ class Model:
         self, rows: Iterable[Lesion | BadRow], *, batch_size: int = 32, cache_dir: str | Path | None = None
     ) -> Iterator[Explanation | BadRow]:
         reader = LesionReader(self.preprocessing, cache_dir)
-        results = read_rows(lambda lesion: (lesion, reader.crop(lesion)), rows)
+        results = self._of_the_right_kind(read_rows(lambda lesion: (lesion, reader.crop(lesion)), rows))
         while batch := list(itertools.islice(results, batch_size)):
             explanations = iter(self._explain_crops(reader, [item for item in batch if not isinstance(item, BadRow)]))
             for item in batch:
@@ -127,12 +129,32 @@ class Model:
 
         write_dicom_sr(Path(path), explanation)
 
+    def _of_the_right_kind(self, results: Iterable[_Cropped | BadRow]) -> Iterator[_Cropped | BadRow]:
+        """A stray phantom among real lesions is a bad row. A manifest that opens with several has the wrong model."""
+        strays = 0
+        for count, result in enumerate(results, 1):
+            try:
+                if not isinstance(result, BadRow):
+                    self.bundle.require_same_kind(result[0].case_id, result[1].is_phantom)
+            except InputError as error:
+                if (strays := strays + 1) == count > _MOST_OPENING_STRAYS:
+                    raise
+                lesion = cast(_Cropped, result)[0]
+                result = BadRow(lesion.row, lesion.case_id, f"row {lesion.row}: {error}")
+            yield result
+
+    def _ras_hints(self, reader: LesionReader, lesion: Lesion) -> list[str]:
+        hint = (
+            lesion.center
+            and self.facts.modality == "CT"
+            and ras_hint(reader.open(lesion.image, lesion.series_uid), lesion.center)
+        )
+        return [hint] if hint else []
+
     @torch.inference_mode()
-    def _explain_crops(self, reader: LesionReader, batch: Sequence[tuple[Lesion, Crop]]) -> list[Explanation]:
+    def _explain_crops(self, reader: LesionReader, batch: Sequence[_Cropped]) -> list[Explanation]:
         if not batch:
             return []
-        for lesion, crop in batch:
-            self.bundle.require_same_kind(lesion.case_id, crop.is_phantom)
         crops = [crop for _, crop in batch]
         images = torch.from_numpy(np.stack([crop.pixels for crop in crops]))
         features = self._embed(images.to(self.network.logit_scale.device))
@@ -148,7 +170,7 @@ class Model:
                 model=self.facts,
                 lesion=lesion,
                 open_image=partial(reader.open, lesion.image, lesion.series_uid),
-                warnings=tuple(found),
+                warnings=(*found, *self._ras_hints(reader, lesion)) if found else (),
             )
             for (lesion, _), row, found in zip(batch, logits, warnings, strict=True)
         ]

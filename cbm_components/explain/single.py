@@ -4,13 +4,15 @@ import math
 import os
 import re
 from collections.abc import Sequence
+from numbers import Real
 from pathlib import Path
 
 from cbm_components.data.images import Picture, Volume, is_dicom
 from cbm_components.data.manifest import Lesion
 from cbm_components.errors import InputError
+from cbm_components.files import digest
 
-_UNNAMED = "lesion"
+_IDENTITY = ("PatientName", "PatientBirthDate", "AccessionNumber")
 _SUFFIX = re.compile(r"\.(nii(\.gz)?|zip|dcm|png|jpe?g)$", re.IGNORECASE)
 
 
@@ -31,25 +33,20 @@ def single_lesion(
 
 
 def default_case_id(lesion: Lesion, image: Picture | Volume) -> str:
-    """The file's name, unless it repeats the name, birth date or accession number in the header, as exports do."""
+    """The file's name, unless its header identifies the patient: such exports are often named after them."""
     frame = image.frame if isinstance(image, Picture) else next(iter(image.frames), None)
     if frame is None:
         return lesion.case_id
     with frame.file.full_header() as header:
-        name, *numbers = (str(header.get(key) or "") for key in ("PatientName", "PatientBirthDate", "AccessionNumber"))
-    identifiers = [_letters_and_digits(part) for part in (*re.split(r"[\^=,\s]", name), *numbers)]
-    case_id = _letters_and_digits(lesion.case_id)
-    return _UNNAMED if any(len(part) > 1 and part in case_id for part in identifiers) else lesion.case_id
-
-
-def _letters_and_digits(text: str) -> str:
-    return re.sub(r"[\W_]", "", text).casefold()
+        is_identified = any(str(header.get(keyword) or "").strip("^ ") for keyword in _IDENTITY)
+    place = digest([frame.text("SOPInstanceUID"), lesion.center, lesion.box])
+    return f"lesion-{place[:8]}" if is_identified else lesion.case_id
 
 
 def _numbers(what: str, values: Sequence[float] | None, form: str) -> tuple[float, ...] | None:
     if values is None:
         return None
     count = form.count(",") + 1
-    if isinstance(values, str) or len(values) != count or not all(map(math.isfinite, values)):
+    if len(values) != count or not all(isinstance(value, Real) and math.isfinite(value) for value in values):
         raise InputError(f"The {what} is {values!r}. Give {count} numbers, {form}, with a point as the decimal mark.")
     return tuple(map(float, values))

@@ -73,7 +73,9 @@ class HybridCBM(nn.Module):
         return self.classify(self.embed(image))
 
     def embed(self, image: Tensor) -> Tensor:
-        """The backbone's features, of shape (batch, views, features)."""
+        """The backbone's features, of shape (batch, views, features). Features already computed pass through."""
+        if image.dim() == 3:
+            return image
         views = [image]
         if not self.training and self.views > 1:
             views.append(image.flip([-1]))

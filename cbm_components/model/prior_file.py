@@ -5,26 +5,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import yaml
 
 from cbm_components.errors import InputError, did_you_mean, refuse_all
 from cbm_components.model.priors import ConceptPrior
+from cbm_components.yaml_files import read_yaml
 
-MAX_BYTES = 1_000_000
 _CLASSES = ("benign", "malignant")
 _EXAMPLE = "spiculation: {benign: 0.05, malignant: 0.45, reason: ...}"
-
-
-class _TextLoader(yaml.BaseLoader):
-    """Reads every scalar as text, so that a concept may be named `no`, and refuses a key given twice."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
 
 
 def read_prior(path: str | Path, concepts: Sequence[str], base_rate: float) -> ConceptPrior:
@@ -52,13 +39,7 @@ def read_prior(path: str | Path, concepts: Sequence[str], base_rate: float) -> C
 def _read_entries(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise InputError(f"The prior file {path} does not exist. --prior takes data, annotated, manual or a YAML file.")
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is larger than {MAX_BYTES:,} bytes, the limit for a prior. Is it the right file?")
-    try:
-        with path.open("rb") as file:
-            content = yaml.load(file, Loader=_TextLoader)
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}. Correct that line.") from error
+    content = read_yaml(path)
     entries = content.get("concepts") if isinstance(content, dict) else None
     if not isinstance(entries, dict):
         raise InputError(f"{path} needs a `concepts:` section, with entries such as `{_EXAMPLE}`.")

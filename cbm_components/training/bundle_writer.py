@@ -16,6 +16,7 @@ from cbm_components.bundle.blueprint import blueprint_of
 from cbm_components.bundle.configs import portable_training_config, with_trained_model
 from cbm_components.bundle.metadata import (
     FORMAT_VERSION,
+    HEADS,
     MANUAL_PRIOR,
     METADATA,
     MODEL,
@@ -57,6 +58,7 @@ class BundleWriter:
         selector: Knows which epoch was kept.
         label_meaning: What `malignant` means in this cohort.
         evaluate_test: False leaves the test split unscored, for comparing recipes.
+        keep_backbone: False keeps only the scores, the predictions and the heads, which make no bundle.
     """
 
     def __init__(
@@ -69,6 +71,7 @@ class BundleWriter:
         selector: EpochSelector,
         label_meaning: str,
         evaluate_test: bool = True,
+        keep_backbone: bool = True,
     ) -> None:
         self.folder = folder
         self.partition = partition
@@ -77,6 +80,7 @@ class BundleWriter:
         self.selector = selector
         self.label_meaning = _PHANTOM_MEANING if partition.train.has_phantoms else label_meaning
         self.evaluate_test = evaluate_test
+        self.keep_backbone = keep_backbone
         # For calibrated probabilities, sensitivity + specificity peaks here. A search on few lesions would be noisier.
         self.threshold = partition.validation.base_rate
         # Read now, so that an incomplete bundle is refused before training and not after.
@@ -90,8 +94,6 @@ class BundleWriter:
 
     def __call__(self, trainer: Any) -> None:
         network, partition = trainer.network, self.partition
-        train = _predict(trainer, partition.train, "Describing the training lesions", trainer.inferer)
-        network.concept_mean.copy_(train.logits[:, :-1].sigmoid().mean(dim=0))
         by_split = {"validation": _calibrate(network, _predict(trainer, partition.validation, "Validating"))}
         if self.evaluate_test and len(partition.test):
             by_split["test"] = _predict(trainer, partition.test, "Testing")
@@ -107,14 +109,23 @@ class BundleWriter:
             "drift": nulled(compute_drift(network, self.prior)),
             **scores,
         }
-        reference = TrainingReference.fit(partition.train.images, train.features, by_split["validation"].features)
-        with replacing(self.folder.path / REFERENCE) as partial:
-            reference.save(partial)
-        self._write_bundle(network, self._metadata(network, identity, metrics), metrics)
+        if self.keep_backbone:
+            self._describe_training_lesions(trainer, by_split["validation"])
+            self._write_bundle(network, self._metadata(network, identity, metrics), metrics)
+        else:
+            weights = {key: value for key, value in network.state_dict().items() if not key.startswith("backbone.")}
+            _save_weights(weights, self.folder.path / HEADS)
         write_split_predictions(self.folder.path / PREDICTIONS, by_split)
         self.folder.finish(metrics)
-        logger.info("The trained bundle is in %s.", self.folder.path)
+        logger.info("The trained %s in %s.", "bundle is" if self.keep_backbone else "heads are", self.folder.path)
         sys.stdout.write(json_text(metrics))
+
+    def _describe_training_lesions(self, trainer: Any, validation: Predictions) -> None:
+        lesions = self.partition.train
+        train = _predict(trainer, lesions, "Describing the training lesions", trainer.inferer)
+        trainer.network.concept_mean.copy_(train.logits[:, :-1].sigmoid().mean(dim=0))
+        with replacing(self.folder.path / REFERENCE) as partial:
+            TrainingReference.fit(lesions.images, train.features, validation.features).save(partial)
 
     def _metadata(self, network: HybridCBM, identity: dict[str, Any], metrics: dict[str, Any]) -> dict[str, Any]:
         packages = package_versions()
@@ -164,8 +175,12 @@ class BundleWriter:
             write_text(out / "configs" / file_name, json_text(with_trained_model(content, training)))
         write_text(out / METADATA, json_text(metadata))
         write_text(out / "docs" / "README.md", model_card(metadata, metrics))
-        with replacing(out / MODEL) as partial, partial.open("wb") as file:
-            torch.save({key: value.cpu().contiguous() for key, value in network.state_dict().items()}, file)
+        _save_weights(network.state_dict(), out / MODEL)
+
+
+def _save_weights(weights: dict[str, torch.Tensor], path: Path) -> None:
+    with replacing(path) as partial, partial.open("wb") as file:
+        torch.save({key: value.cpu().contiguous() for key, value in weights.items()}, file)
 
 
 def _predict(trainer: Any, dataset: LesionDataset, description: str, inferer: Inferer | None = None) -> Predictions:

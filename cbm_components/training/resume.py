@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 
 class ResumeHandler:
-    """Claims the run's folder, saves a checkpoint after every epoch, and starts from one that it finds there.
+    """Claims the run's folder, saves a checkpoint after an epoch, and starts from one that it finds there.
 
     Each epoch is seeded afresh, so that on a CPU a resumed run ends with the weights of an uninterrupted one.
     Attach it after the handlers whose state it saves.
@@ -29,6 +29,7 @@ class ResumeHandler:
         partition: The run's data, which must not change in between.
         prior: The run's prior, likewise.
         seed: The run's seed.
+        interval: Epochs between checkpoints.
     """
 
     def __init__(
@@ -39,10 +40,12 @@ class ResumeHandler:
         partition: Partition,
         prior: ConceptPrior | None = None,
         seed: int = 0,
+        interval: int = 1,
     ) -> None:
         self.folder = folder
         self.state = state
         self.seed = seed
+        self.interval = interval
         self.inputs = {
             "seed": seed,
             "data_fingerprint": partition.fingerprint,
@@ -54,7 +57,7 @@ class ResumeHandler:
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.STARTED, self._restore)
         engine.add_event_handler(Events.EPOCH_STARTED, self._reseed)
-        engine.add_event_handler(Events.EPOCH_COMPLETED, self._save)
+        engine.add_event_handler(Events.EPOCH_COMPLETED(every=self.interval), self._save)
         engine.add_event_handler(Events.EXCEPTION_RAISED, self._let_go)
 
     def _restore(self, engine: Engine) -> None:

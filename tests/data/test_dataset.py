@@ -33,6 +33,13 @@ def test_cached_crops_are_not_decoded_again(cohort, tmp_path, monkeypatch):
     assert torch.equal(load(cohort, cache_dir=tmp_path / "cache").images, first.images)
 
 
+def test_a_damaged_cache_entry_is_made_again(cohort, tmp_path):
+    first = load(cohort, cache_dir=tmp_path / "cache")
+    for kept, path in zip((0, 3, 500), (tmp_path / "cache").rglob("*.npz"), strict=False):
+        path.write_bytes(path.read_bytes()[:kept])
+    assert torch.equal(load(cohort, cache_dir=tmp_path / "cache").images, first.images)
+
+
 @pytest.mark.parametrize("change", ["image", "position", "setting"])
 def test_the_cache_follows_a_change(cohort, tmp_path, change):
     before, preprocessing = load(cohort, cache_dir=tmp_path / "cache"), CTCrop()

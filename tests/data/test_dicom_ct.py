@@ -140,6 +140,22 @@ def test_a_second_copy_is_harmless_but_a_second_phase_is_refused(series):
         crop(series)
 
 
+def test_acquisitions_may_follow_one_another_but_not_interleave(tmp_path):
+    for folder, acquisitions in (("slabs", np.arange(9) // 2), ("mixed", np.arange(9) % 2)):
+        for z, number in enumerate(acquisitions):
+            save_slice(tmp_path / folder / str(z), HU[z], (0, 0, z), AcquisitionNumber=int(number))
+    assert_is_slice(tmp_path / "slabs", 4)
+    with refused("interleaves the slices of 2 acquisitions"):
+        crop(tmp_path / "mixed")
+
+
+def test_linked_folders_are_followed_once(series, tmp_path):
+    (tmp_path / "links").mkdir()
+    for name, target in (("series", series), ("loop", tmp_path / "links")):
+        (tmp_path / "links" / name).symlink_to(target)
+    assert len(dicom_files.find_dicom_files(tmp_path / "links")) == 9
+
+
 def test_each_slice_has_its_own_rescale(tmp_path):
     save_slice(tmp_path / "a", np.full((8, 8), -300.5), (0, 0, 0), slope=0.5, intercept=-1000)
     save_slice(tmp_path / "b", np.full((8, 8), 100), (0, 0, 1), intercept=-2048)
@@ -200,6 +216,7 @@ def test_the_one_volume_among_other_files_is_used_and_of_several_the_user_picks(
         ({"ImagePositionPatient": None}, "states no ImagePositionPatient"),
         ({"ImageOrientationPatient": None}, "states no ImageOrientationPatient"),
         ({"PixelSpacing": None}, "states no PixelSpacing"),
+        ({"RescaleIntercept": None}, "states no RescaleIntercept"),
         ({"PixelSpacing": [1]}, "not 2 numbers"),
         ({"ImageOrientationPatient": [1, 0, 0, 1, 0, 0]}, "describe no plane"),
         ({"PixelSpacing": [2, 2]}, "differs from the other slices"),
@@ -216,6 +233,7 @@ def test_geometry_is_never_guessed(series, attributes, phrase):
     ("attributes", "phrase"),
     [
         ({"Modality": "MR"}, "modality MR"),
+        ({"RescaleSlope": 0}, "RescaleSlope of 0"),
         ({"RescaleType": "MGML"}, "not Hounsfield"),
         ({"ImageType": ["ORIGINAL", "PRIMARY", "LOCALIZER"]}, "only scouts"),
         ({"RescaleIntercept": None}, "Hounsfield units"),

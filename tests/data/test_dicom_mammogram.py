@@ -10,7 +10,7 @@ from cbm_components import MammogramCrop
 from cbm_components.data.images import read_picture
 from cbm_components.data.manifest import Lesion
 from tests.dicoms import save_dicom, save_slice, zip_folder
-from tests.helpers import refused
+from tests.helpers import refused, save_nifti
 
 PIXELS = np.random.default_rng(0).integers(500, 3000, (40, 32)).astype(np.uint16)
 
@@ -97,10 +97,17 @@ def test_doubtful_pictures_carry_a_warning(tmp_path):
         "modality is 'CR'": save_dicom(tmp_path / "b", PIXELS, Modality="CR"),
         "only 8 by 40 pixels": save_dicom(tmp_path / "c", PIXELS[:, :8]),
         "like a mask": save_dicom(tmp_path / "d", PIXELS % 2),
+        "own negative": save_dicom(tmp_path / "e", PIXELS, PresentationLUTShape="INVERSE"),
         "in color": tmp_path / "photo.png",
     }
     for phrase, path in doubtful.items():
         assert [phrase in warning for warning in crop(path).warnings] == [True]
+
+
+def test_a_box_on_a_nifti_with_flipped_rows_is_doubted(tmp_path):
+    for flip, doubts in ((1, 0), (-1, 1)):
+        path = save_nifti(tmp_path / "a.nii", PIXELS.T, np.diag([-1, -flip, 1, 1]))
+        assert len(crop(path, box=(0, 0, 20, 20)).warnings) == doubts
 
 
 def test_the_original_crops_are_their_jpegs(real_data):

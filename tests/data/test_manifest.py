@@ -109,3 +109,10 @@ def test_a_manifest_past_the_limit_is_refused(read, monkeypatch):
 def test_no_concept_column_means_no_annotation(read):
     (lesion,) = read("case_id,patient_id,image,malignant,density\na,p,scans/a.nii,1,2")
     np.testing.assert_equal(lesion.labels, (NAN, NAN, 1))
+
+
+@pytest.mark.parametrize("columns", ["coordX,coordY,coordZ,diameter", "xmin,ymin,xmax,ymax", "Left,Top,Right,Bottom"])
+def test_a_position_under_other_names_is_not_passed_over(tmp_path, columns):
+    (tmp_path / "manifest.csv").write_text(f"case_id,image,{columns}\na,manifest.csv,1,2,3,4\n")
+    with refused("look like the lesion's position"):
+        read_manifest(tmp_path / "manifest.csv", [], labeled=False)

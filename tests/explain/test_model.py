@@ -1,19 +1,20 @@
 import json
 import shutil
 
+import nibabel
 import numpy as np
 import pytest
 import torch
 from PIL import Image
 
-from cbm_components import BadRow, load_model
+from cbm_components import BadRow, load_model, write_phantoms
 from cbm_components.data import reading
 from cbm_components.data.crops import CTCrop
 from cbm_components.data.manifest import Lesion
 from cbm_components.explain.saliency import concept_saliency
 from cbm_components.model.reference import UNFAMILIAR, TrainingReference
-from tests.dicoms import save_dicom, zip_folder
-from tests.helpers import BUNDLES, NODULE, read_json, read_rows, refused, small_network, train
+from tests.dicoms import IDENTITY, save_dicom, save_series, zip_folder
+from tests.helpers import BUNDLES, NODULE, read_json, read_rows, refused, save_nifti, small_network, train
 
 
 def test_a_lesion_gets_one_answer_in_training_as_nifti_and_as_dicom(nodule_model, pristine_cohort, scan):
@@ -70,11 +71,21 @@ def test_a_small_whole_mammogram_is_refused_once_the_network_finds_it_unfamiliar
     assert "whole breast" in model.explain("whole.png").warnings[0]
 
 
-@pytest.mark.parametrize("name", ["ZYXWIN_Q", "scan 1947-09-23", "acc7730021"])
-def test_a_folder_named_after_the_patient_does_not_name_the_lesion(nodule_model, scan, name):
+def test_only_an_anonymized_series_is_named_after_its_folder(nodule_model, scan, tmp_path):
     model = load_model(nodule_model)
-    assert model.explain(scan, at=NODULE).case_id == "scan"
-    assert model.explain(scan.rename(name), at=NODULE).case_id == "lesion"
+    names = {model.explain(scan, at=at).case_id for at in (NODULE, (20, 20, -10))}
+    assert [name[:7] for name in names] == ["lesion-"] * 2
+    save_series(tmp_path / "study 7", np.full((2, 40, 40), -800), **dict.fromkeys(IDENTITY))
+    assert model.explain("study 7", at=(20, 20, 0)).case_id == "study 7"
+
+
+def test_a_stray_phantom_is_a_bad_row_and_a_doubtful_row_is_offered_its_ras_reading(nodule_model, cohort):
+    write_phantoms(cohort / "drawn", ["large"], count=1)
+    save_nifti(cohort / "air.nii", np.full((99, 99, 1), -1000), nibabel.affines.from_matvec(np.eye(3), [-49, -49, 0]))
+    (cohort / "new.csv").write_text("case_id,image,x,y,z\na,drawn/phantom-0000.nii,,,\nb,air.nii,9,-8,0\n")
+    stray, doubtful = load_model(nodule_model).explain_manifest(cohort / "new.csv")
+    assert "generated phantom" in stray.problem
+    assert "(-9, 8, 0)" in doubtful.warnings[-1]
 
 
 def test_a_changed_file_is_read_again(mass_model, mass_cohort, tmp_path):

@@ -33,8 +33,9 @@ def test_json_and_csv_hold_one_exact_answer(predict, scan):
     assert answer["malignancy"] < answer["uncorrected_malignancy"]
     assert "not a patient's risk of cancer" in answer["label_meaning"]
     (row,) = read_rows(Path("out/a.csv"))
-    assert list(row) == ["case_id", "malignancy", *config_of("lidc")["concepts"], "input_warning"]
-    assert (row["case_id"], float(row["large"])) == ("scan", 0)
+    marks = ["corrected_concepts", "uncorrected_malignancy", "input_warning"]
+    assert list(row) == ["case_id", "malignancy", *config_of("lidc")["concepts"], *marks]
+    assert (row["corrected_concepts"], float(row["large"])) == ("large round", 0)
     assert float(row["malignancy"]) == pytest.approx(answer["malignancy"], abs=1e-7)
 
 
@@ -52,7 +53,7 @@ def test_a_box_on_a_whole_mammogram_is_its_crop(predict, mass_model, mass_cohort
 
 @pytest.mark.parametrize("name", ["007", "20240117_0645", "1.2.840.10"])
 def test_names_and_negative_points_are_taken_as_typed(predict, tmp_path, name):
-    save_series(tmp_path / name, np.full((2, 40, 40), -800), SeriesInstanceUID="1.20")
+    save_series(tmp_path / name, np.full((2, 40, 40), -800), SeriesInstanceUID="1.20", **dict.fromkeys(IDENTITY))
     assert json.loads(predict(name, "--at", "-0.25,20,0", "--series", "1.20", "--json"))["case_id"] == name
 
 
@@ -94,7 +95,7 @@ def test_an_earlier_output_is_replaced_and_any_other_file_is_not(predict, scan):
         predict(scan, "--at", AT, *outputs)
     assert Path("a.csv").read_text() == "my notes"
     predict(scan, "--at", AT, "--output", "a.csv", "--overwrite", "true")
-    assert read_rows(Path("a.csv"))[0]["case_id"] == "scan"
+    assert read_rows(Path("a.csv"))[0]["case_id"].startswith("lesion-")
 
 
 @pytest.fixture
@@ -138,7 +139,7 @@ def test_a_batch_with_no_good_row_keeps_the_earlier_table(predict, scan):
     Path("bad.csv").write_text("case_id,image\na,nowhere\n")
     with pytest.raises(SystemExit, match="no row could be predicted"):
         predict("bad.csv", "--output", "out.csv")
-    assert read_rows(Path("out.csv"))[0]["case_id"] == "scan"
+    assert read_rows(Path("out.csv"))[0]["case_id"].startswith("lesion-")
 
 
 @pytest.mark.parametrize("flag", [["--correct", "large=1"], ["--report", "a.html"], ["--at", AT]])

@@ -11,6 +11,7 @@ from typing import Any
 from joblib import Parallel, cpu_count, delayed
 
 from cbm_components import __version__
+from cbm_components.errors import InputError
 from cbm_components.files import digest, replacing, write_text
 from cbm_components.progress import progress_bar
 
@@ -59,16 +60,19 @@ def _run(job: Job, out: Path | None) -> list[Row]:
 
 def _replace_images(job: Job, out: Path, contents: dict[str, bytes]) -> dict[str, list[int] | None]:
     """Write the job's images, remove those that it made before and makes no longer, and return their states."""
-    for name in {*contents, *_read_record(job, out).get("images", ())}:
+    made, sources = _read_record(job, out).get("images", {}), set(map(Path.resolve, job.sources))
+    # Where SOURCE and OUT are one folder, the user's own crop is neither written nor recorded as ours.
+    ours = {name: content for name, content in contents.items() if (out / name).resolve() not in sources}
+    for name, content in ours.items():
         path = out / name
-        if path.resolve() in map(Path.resolve, job.sources):
-            continue  # SOURCE and OUT are one folder, and this is the user's own crop
-        if name in contents:
-            with replacing(path) as partial:
-                partial.write_bytes(contents[name])
-        else:
-            path.unlink(missing_ok=True)
-    return _states(out, contents)
+        if name not in made and path.exists() and path.read_bytes() != content:
+            raise InputError(f"{path} exists, and cbm prepare did not write it. Move it, or choose another folder.")
+        with replacing(path) as partial:
+            partial.write_bytes(content)
+    for name in made.keys() - contents.keys():
+        if _state(out / name) == made[name]:
+            (out / name).unlink(missing_ok=True)
+    return _states(out, ours)
 
 
 def _recall(job: Job, out: Path) -> list[Row] | None:

@@ -44,7 +44,8 @@ def prepare_lidc(source: Path, out: Path) -> Prepared:
         cells = {row["case_id"]: row for rows in run_jobs("Cutting nodules", "scan", jobs, folder) for row in rows}
         return Findings([_row(nodule, cells.get(case_id)) for case_id, nodule in nodules.items()], unreadable)
 
-    prepared, rows = write_output("lidc", source, out, ["case_id", "patient_id", "image", *CENTER, *LABELS], find)
+    columns = ["case_id", "patient_id", "image", *CENTER, *LABELS]
+    prepared, rows = write_output("lidc", source, out, columns, find, also_written=[RATINGS])
     ratings = [_ratings(nodules[row["case_id"]]) for row in rows]
     write_text(out / RATINGS, csv_text(["case_id", "series_instance_uid", "annotation_ids", *MEASURES], ratings))
     return replace(prepared, off_scale=sum(nodules[row["case_id"]].off_scale for row in rows))

@@ -57,10 +57,12 @@ def write_output(
     out: Path,
     columns: Sequence[str],
     find: Callable[[Path | None], Findings],
+    also_written: Sequence[str] = (),
 ) -> tuple[Prepared, list[Row]]:
     """Write the manifest and the exclusions, and return the counts and the manifest's rows.
 
-    `find` makes the images in the folder that it is given. With None it writes nothing.
+    `find` makes the images in the folder that it is given. With None it writes nothing. `also_written` names
+    the files that the caller adds.
     """
     manifest = out / MANIFEST
     if out.exists() and not out.is_dir():
@@ -71,6 +73,9 @@ def write_output(
         if manifest.read_bytes() == text.encode():
             write_text(_mark(task, out, text.encode()), "")
     _require_unedited(task, out)
+    for path in (out / name for name in (EXCLUSIONS, *also_written)):
+        if path.exists() and not any((out / RECORDS).glob("*.manifest")):
+            raise InputError(f"{path} exists, and cbm prepare did not write it. Move it, or choose another folder.")
 
     findings = find(out)
     lesions, excluded = findings.lesions, [row for row in findings.rows if "reason" in row]
@@ -82,9 +87,9 @@ def write_output(
     earlier = {cells["case_id"] for cells in read_table(manifest, "case_id").rows.values()} if manifest.exists() else ()
     failed = [row for row in excluded if "is_missing" not in row and "by_rule" not in row]
     if lesions or any(row["case_id"] in earlier for row in failed):
-        write_text(out / EXCLUSIONS, csv_text(["case_id", "reason"], [*unreadable, *excluded]))
         text = csv_text(columns, lesions)
         write_text(_mark(task, out, text.encode()), "")
+        write_text(out / EXCLUSIONS, csv_text(["case_id", "reason"], [*unreadable, *excluded]))
         write_text(manifest, text)
     if not lesions:
         examples = [f"{row['case_id']}: {row['reason']}".removeprefix(": ") for row in [*unreadable, *excluded][:3]]

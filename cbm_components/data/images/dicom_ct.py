@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,9 @@ from cbm_components.errors import InputError
 
 _SAME_POSITION_MM = 0.01
 _SAME_DIRECTION = 1e-3
+_SAME_SPACING = 1e-3
 _OFF_AXIS_MM = 0.2
+_MOST_CHANGES_AN_ACQUISITION = 3  # where slabs overlap by a slice
 _GAP_RATIO = 1.5
 _WIDEST_USUAL_STEP_MM = 5
 _SPECTRAL_UNITS = ("Z_EFF", "ED", "EDW", "MGML", "HU_MOD", "PCT")  # DICOM PS3.3, C.11.1.1.2
@@ -94,7 +97,7 @@ def _parallel_slices(frames: list[Frame]) -> list[_Slice]:
 
 
 def _is_like(item: _Slice, other: _Slice) -> bool:
-    same_spacing = np.abs(item.spacing - other.spacing).max() < 1e-4
+    same_spacing = np.abs(item.spacing / other.spacing - 1).max() < _SAME_SPACING
     return item.frame.shape == other.frame.shape and same_spacing and item.is_parallel_to(other)
 
 
@@ -130,8 +133,7 @@ def _stack(slices: list[_Slice]) -> Volume:
     first, frames = slices[0], [item.frame for item in slices]
     shape = (*first.frame.shape[::-1], len(slices))
     require_volume_size(shape)
-    if (unit := first.frame.text("RescaleType")) in _SPECTRAL_UNITS:
-        raise InputError(f"holds values in {unit}, not Hounsfield units. Give the conventional CT series.")
+    _refuse_interleaved(frames)
 
     offsets = np.array([item.position for item in slices]) - first.position
     thicknesses = np.array([frame.number("SliceThickness", 0) for frame in frames]).clip(_SAME_POSITION_MM)
@@ -154,8 +156,28 @@ def _stack(slices: list[_Slice]) -> Volume:
         slice_positions=heights / step,
         gaps=[(start / step, stop / step) for start, stop in _gaps(heights, thicknesses)],
         frames=frames,
-        states_hounsfield=bool(first.frame.text("RescaleIntercept")),
+        states_hounsfield=_states_hounsfield(frames),
     )
+
+
+def _refuse_interleaved(frames: list[Frame]) -> None:
+    """A step-and-shoot scan has many acquisitions too, but they follow one another."""
+    acquisitions = [frame.text("AcquisitionNumber") for frame in frames]
+    changes = sum(earlier != later for earlier, later in pairwise(acquisitions))
+    if changes > _MOST_CHANGES_AN_ACQUISITION * len(set(acquisitions)):
+        raise InputError(
+            f"interleaves the slices of {len(set(acquisitions))} acquisitions, between which the patient may have "
+            "moved. Give the files of one AcquisitionNumber."
+        )
+
+
+def _states_hounsfield(frames: list[Frame]) -> bool:
+    if (unit := frames[0].text("RescaleType")) in _SPECTRAL_UNITS:
+        raise InputError(f"holds values in {unit}, not Hounsfield units. Give the conventional CT series.")
+    silent = [frame for frame in frames if not frame.text("RescaleIntercept")]
+    if 0 < len(silent) < len(frames):
+        raise InputError(f"{silent[0].subject}states no RescaleIntercept, unlike the other slices. Export it again.")
+    return not silent
 
 
 def _gaps(heights: np.ndarray, thicknesses: np.ndarray) -> list[tuple[float, float]]:

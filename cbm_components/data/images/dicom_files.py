@@ -25,6 +25,7 @@ MAX_FILES = 50_000
 MAX_FILE_BYTES = 4_000_000_000
 MAX_UNPACKED_BYTES = 30_000_000_000
 
+_NO_PREAMBLE = "If it is old DICOM with no preamble, DCMTK's dcmconv adds one."
 _MAGIC = slice(128, 132)
 _META_LENGTH = slice(140, 144)
 _START_BYTES = 1024  # holds the file meta information
@@ -42,10 +43,15 @@ class DicomFile:
     open: Callable[[], IO[bytes]]
     is_deflated: bool = False
 
+    @property
+    def base_name(self) -> str:
+        """Its name in messages, since an export's folders are often named after the patient."""
+        return PurePath(self.name).name
+
     def subject(self, series_uid: str = "") -> str:
         """The start of a refusal that is about this file."""
         series = f" of series {series_uid}" if series_uid else ""
-        return f"holds the file {self.name}{series}, which " if self.name else ""
+        return f"holds the file {self.base_name}{series}, which " if self.name else ""
 
     def read_header(self, tags: list[Any] | None = None) -> pydicom.Dataset:
         with decoding(self.subject()), self.open() as stream:
@@ -80,7 +86,11 @@ def _walk(folder: Path) -> Iterator[str]:
     def refuse(error: OSError) -> None:
         raise InputError(f"cannot be listed in full: {error}. Check its permissions.") from error
 
-    for parent, _, names in os.walk(folder, onerror=refuse):
+    entered = {folder.resolve()}
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        targets = {Path(parent, name).resolve(): name for name in folders}
+        folders[:] = [name for target, name in targets.items() if target not in entered]  # links may form a loop
+        entered.update(targets)
         inside = Path(parent).relative_to(folder)
         yield from ((inside / name).as_posix() for name in names if Path(parent, name).is_file())
 
@@ -122,9 +132,11 @@ def _recognize(name: str, open_entry: Callable[[], IO[bytes]]) -> DicomFile | No
                 _require_inflated_size(stream, subject)
             return DicomFile(name, open_entry, is_deflated)
     if not name:
-        raise InputError("is not a DICOM, zip, NIfTI, PNG or JPEG file. Export the image in one of these forms.")
+        raise InputError(f"is not a DICOM, zip, NIfTI, PNG or JPEG file. {_NO_PREAMBLE} Otherwise export it as one.")
     if name.lower().endswith(".dcm"):
-        raise InputError(f"{subject}does not start as a DICOM file does. Copy it again, or remove it.")
+        raise InputError(
+            f"{subject}does not start as a DICOM file does. {_NO_PREAMBLE} Otherwise copy it again, or remove it."
+        )
     return None
 
 

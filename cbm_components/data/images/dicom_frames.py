@@ -35,6 +35,7 @@ _KEYWORDS = (
     *("Modality", "BodyPartExamined", "PresentationIntentType", "ViewPosition", "ImageLaterality", "Laterality"),
     *("Rows", "Columns", "PhotometricInterpretation", "PixelRepresentation", "ModalityLUTSequence"),
     *("PixelPaddingValue", "PixelPaddingRangeLimit", "ImagerPixelSpacing", "BurnedInAnnotation"),
+    *("AcquisitionNumber", "PresentationLUTShape"),
 )
 _TAGS = [Tag(keyword) for keyword in _KEYWORDS]
 _MOST_LISTED = 20
@@ -93,8 +94,10 @@ class Frame:
             stored = self.file.read_pixels(self.index)[window]
             if self.header.get("ModalityLUTSequence"):
                 return finite(apply_modality_lut(stored, self.header)), self._is_padding(stored)
+            if not (slope := self.number("RescaleSlope", 1)):
+                raise InputError(f"{self.subject}has a RescaleSlope of 0, which erases its pixels. Export it again.")
             values = stored.astype(np.float32)
-            values *= self.number("RescaleSlope", 1)
+            values *= slope
             values += self.number("RescaleIntercept", 0)
             return finite(values), self._is_padding(stored)
 

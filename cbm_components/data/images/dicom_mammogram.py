@@ -15,6 +15,8 @@ _RADIOGRAPHS = ("RG", "CR", "DX", "OT", "SC", "")
 def read_picture(path: Path, series_uid: str | None = None) -> Picture:
     series = read_series(path, series_uid)
     found = {uid: kept for uid, frames in series.items() if (kept := list(filter(_may_be_breast, frames)))}
+    if not any(frame.is_grey for frames in series.values() for frame in frames):
+        raise InputError("is stored in color, like a screen capture. Give the original grey mammogram.")
     if not found:
         parts = sorted({frames[0].text("BodyPartExamined") for frames in series.values()} - {""})
         raise InputError(
@@ -39,6 +41,8 @@ def decode_picture(frame: Frame) -> Picture:
         warnings.append(f"The file does not say that it is a mammogram: its modality is {frame.text('Modality')!r}.")
     if frame.text("PresentationIntentType") == "FOR PROCESSING":
         warnings.append("The file holds raw detector values (FOR PROCESSING). Prefer its FOR PRESENTATION twin.")
+    if (frame.text("PhotometricInterpretation"), frame.text("PresentationLUTShape")) == ("MONOCHROME2", "INVERSE"):
+        warnings.append("The file says both MONOCHROME2 and INVERSE, so it may have been read as its own negative.")
     return Picture(pixels, frame=frame, warnings=tuple(warnings))
 
 
@@ -66,6 +70,6 @@ def _only_grey_picture(frames: list[Frame]) -> Picture:
     if first is None:
         raise InputError("holds only masks, with two values each. Give the mammogram or its crop.")
     if any(not np.array_equal(first.pixels, other.pixels) for other in pictures):
-        listed = "".join(f"\n    {frame.file.name}  ({_describe([frame])})" for frame in frames[:20])
+        listed = "".join(f"\n    {frame.file.base_name}  ({_describe([frame])})" for frame in frames[:20])
         raise InputError(f"holds several pictures in one series. Give the one file that shows the lesion:{listed}")
     return first

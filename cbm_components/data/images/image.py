@@ -28,12 +28,14 @@ class Picture:
     Attributes:
         frame: Where it came from, if that is DICOM.
         warnings: What its header says against using it, as whole sentences.
+        is_mirrored: Whether viewers may show its rows in the other order, as they do for what dcm2niix writes.
     """
 
     pixels: np.ndarray
     is_phantom: bool = False
     frame: "Frame | None" = None
     warnings: tuple[str, ...] = ()
+    is_mirrored: bool = False
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from cbm_components.errors import InputError
 
 SUFFIXES = (".nii", ".nii.gz")
 
-_MILLIMETERS = {"mm": 1.0, "unknown": 1.0, "meter": 1000.0, "micron": 0.001}
+_MILLIMETERS = {0: 1.0, 1: 1000.0, 2: 1.0, 3: 0.001}  # by the low bits of xyzt_units: unknown, m, mm, micron
 _RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
@@ -32,7 +32,9 @@ def open_volume(path: Path) -> Volume:
     if not (has_geometry and np.isfinite(image.affine).all() and np.linalg.det(image.affine)):
         raise InputError("states no position or orientation (sform, qform). Convert it again from the original scan.")
     affine = _RAS_TO_LPS @ image.affine
-    affine[:3] *= _MILLIMETERS[image.header.get_xyzt_units()[0]]
+    if (unit := int(image.header["xyzt_units"]) & 7) not in _MILLIMETERS:
+        raise InputError(f"has the unit code {unit}, which is no length. Convert it again from the original scan.")
+    affine[:3] *= _MILLIMETERS[unit]
     voxels = image.dataobj.reshape(shape)
 
     def read(start: np.ndarray, stop: np.ndarray) -> np.ndarray:
@@ -51,7 +53,10 @@ def read_picture(path: Path) -> Picture:
         pixels = finite(image.dataobj).reshape(shape).squeeze(axis=2 - shape[::-1].index(1)).T
     if pixels.min() < SURELY_HOUNSFIELD:
         raise InputError(f"has values down to {pixels.min():.0f}, like CT and no mammogram. Use the lidc bundle.")
-    return Picture(pixels, _is_marked(image))
+    has_geometry = image.header["sform_code"] or image.header["qform_code"]
+    return Picture(
+        pixels, _is_marked(image), is_mirrored=bool(has_geometry and np.linalg.det(image.affine[:2, :2]) < 0)
+    )
 
 
 def _open(path: Path) -> tuple[Any, tuple[int, ...]]:

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 from PIL import Image
 
@@ -79,3 +81,20 @@ def test_the_real_collection_keeps_its_official_split(real_data, tmp_path, task,
     lesions = read_manifest(tmp_path / "manifest.csv", concepts_of(task))
     assert [lesion.split for lesion in lesions] == ["train"] * train + ["test"] * test
     assert len(lesions[0].labels) == concepts + 1
+
+
+@pytest.mark.parametrize("name", ["exclusions.csv", "crops/Calc-Training_P_00001_LEFT_CC_1.jpg"])
+def test_a_users_file_in_the_output_folder_is_never_replaced(source, tmp_path, name):
+    (tmp_path / "out" / "crops").mkdir(parents=True)
+    (tmp_path / "out" / name).write_text("mine")
+    with refused("did not write it"):
+        prepare_cbis_ddsm("calc", source, tmp_path / "out")
+    assert (tmp_path / "out" / name).read_text() == "mine"
+
+
+def test_crops_that_were_prepared_in_place_are_never_removed(source, tmp_path):
+    other, crop = shutil.copytree(source, tmp_path / "other"), "crops/Calc-Training_P_00001_LEFT_CC_1.jpg"
+    (other / crop).write_text("damaged")
+    prepare_cbis_ddsm("calc", source, source)
+    prepare_cbis_ddsm("calc", other, source)
+    assert (source / crop).exists()

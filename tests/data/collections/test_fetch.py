@@ -13,8 +13,9 @@ import idc_index_data
 import pandas as pd
 import pytest
 
+from cbm_components import extras
 from cbm_components.cli import main
-from cbm_components.data.collections import extras, fetch
+from cbm_components.data.collections import fetch
 from tests.data.collections.sources import add_scan, crop_pixels, mask_pixels, outline, save_descriptions, save_scan
 from tests.dicoms import save_dicom
 from tests.helpers import read_rows

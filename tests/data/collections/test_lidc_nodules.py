@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from cbm_components.data.collections import extras
+from cbm_components import extras
 from cbm_components.data.collections.lidc_nodules import LABELS, read_nodules
 from tests.data.collections.sources import add_scan, outline
 from tests.helpers import config_of, read_rows, refused

@@ -1,0 +1,80 @@
+"""Training the heads alone, on features that a frozen backbone computes once."""
+
+from dataclasses import replace
+
+import torch
+from ignite.engine import Engine, Events
+from torch import Tensor, nn
+
+from cbm_components.data.dataset import LesionDataset
+from cbm_components.model.network import HybridCBM
+from cbm_components.progress import progress_bar
+
+_BATCH_SIZE = 16
+_LEAST_SPREAD = 0.1  # of the mean spread, or a feature that is nearly constant would be blown up into noise
+# With centered features the bias alone must reach a rare concept's logit, which at the weights' rate it never would.
+_BIAS_SPEED = 100
+
+
+@torch.no_grad()
+def with_features(cohort: LesionDataset, network: HybridCBM) -> LesionDataset:
+    """The cohort with every view's features, in float32 so that they are those of a later prediction."""
+    if cohort.features is not None:
+        return cohort
+    device = network.eval().logit_scale.device
+    batches = progress_bar("Embedding", cohort.images.split(_BATCH_SIZE), unit="batch")
+    return replace(cohort, features=torch.cat([network.embed(batch.to(device)).cpu() for batch in batches]))
+
+
+def freeze_backbone(*, network: HybridCBM, cohort: LesionDataset, frozen: bool, seed: int = 0) -> LesionDataset:
+    """What the network trains on: with `frozen`, features in place of crops, so that the backbone never runs again."""
+    if not frozen:
+        return cohort
+    # Drawn afresh, so that it starts alike whether or not a backbone was built before it.
+    torch.manual_seed(seed)
+    network.diagnosis_head.reset_parameters()
+    # Random weights on a thousand features are noise that a few annotations never train away.
+    for parameter in _first_head(network).parameters():
+        nn.init.zeros_(parameter)
+    network.initial_weight.copy_(network.diagnosis_head.weight.detach()[0])
+    return with_features(cohort, network)
+
+
+class FeatureStandardizer:
+    """Standardizes frozen features in training, and at the end folds that into the head, which then takes raw ones.
+
+    Args:
+        network: Whose first head reads the features.
+        dataset: The training lesions. If they have no features, this does nothing.
+    """
+
+    def __init__(self, *, network: HybridCBM, dataset: LesionDataset) -> None:
+        self.network = network
+        self.features = dataset.features
+
+    def attach(self, engine: Engine) -> None:
+        if self.features is None:
+            return
+        spread, self.mean = torch.std_mean(self.features.flatten(0, 1).to(self.network.logit_scale.device), dim=0)
+        self.spread = spread + _LEAST_SPREAD * spread.mean()
+        head = _first_head(self.network)
+        self.hooks = [
+            self.network.dropout.register_forward_pre_hook(self._standardize),
+            head.register_forward_hook(lambda module, inputs, logits: logits + (_BIAS_SPEED - 1) * head.bias),
+        ]
+        engine.add_event_handler(Events.COMPLETED, self._fold)
+
+    def _standardize(self, module: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+        return (inputs[0] - self.mean) / self.spread
+
+    @torch.no_grad()
+    def _fold(self) -> None:
+        for hook in self.hooks:
+            hook.remove()
+        head = _first_head(self.network)
+        head.weight.div_(self.spread)
+        head.bias.mul_(_BIAS_SPEED).sub_(head.weight @ self.mean)
+
+
+def _first_head(network: HybridCBM) -> nn.Linear:
+    return network.concept_head if isinstance(network.concept_head, nn.Linear) else network.diagnosis_head
