@@ -1,6 +1,7 @@
 """The `cbm` command. Each subcommand imports what it needs when it runs, so that `cbm --help` is instant."""
 
 import argparse
+import io
 import os
 import sys
 import warnings
@@ -8,7 +9,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from cbm_components import __version__
-from cbm_components.cli import collections, demo, predict
+from cbm_components.cli import collections, demo, predict, study
 from cbm_components.errors import find_refusal
 
 
@@ -16,6 +17,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     options = _parser().parse_args(arguments)
     # pydicom warns of harmless deviations from the standard, and quotes the header's values as it does.
     warnings.filterwarnings("ignore", module="pydicom")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # as the files are, whatever the locale
     try:
         options.run(options)
     except KeyboardInterrupt:
@@ -23,6 +26,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
+    except OSError as error:
+        if not error.filename:
+            raise
+        sys.exit(f"error: {error.filename}: {error.strerror}. Check the path and its permissions.")
     except Exception as error:
         if refusal := find_refusal(error):
             sys.exit(f"error: {refusal}")
@@ -37,6 +44,6 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (demo, predict, collections):
+    for module in (demo, predict, study, collections):
         module.add_commands(partial(commands.add_parser, allow_abbrev=False))
     return parser

@@ -1,0 +1,137 @@
+"""Which models each experiment needs."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+from cbm_components.bundle.options import PRIOR_SOURCES
+from cbm_components.study.spec import Spec
+
+_LOW_UP_TO = 0.2
+_FOCUS = 0.1
+
+
+@dataclass(frozen=True)
+class Arm:
+    """One configuration, trained once for each fold. None stands for the recipe's value.
+
+    Attributes:
+        draw: Which draw of annotated patients, from 0.
+    """
+
+    method: str
+    fraction: float
+    prior: str = "data"
+    lambda_d: float | None = None
+    lambda_r: float | None = None
+    prior_init: bool | None = None
+    draw: int = 0
+
+    def options(self, seed: int) -> dict[str, Any]:
+        """The bundle's options. Whatever cannot change the model is left out, so that equal runs are found equal."""
+        fraction = 0.0 if self.method == "blackbox" else float(self.fraction)
+        options: dict[str, Any] = {"method": self.method, "annotation_fraction": fraction}
+        if self.draw and 0 < fraction < 1:
+            options["partition#annotation_seed"] = seed + self.draw
+        if self.method == "hybrid":
+            options["prior"] = "data" if self.prior == "annotated" and fraction == 1 else self.prior
+            chosen = {"lambda_d": self.lambda_d, "lambda_r": self.lambda_r, "prior_init": self.prior_init}
+            options |= {name: value for name, value in chosen.items() if value is not None}
+        return options
+
+
+@dataclass(frozen=True)
+class Design:
+    """A study's arms, by experiment. An experiment that the study does not ask for has none.
+
+    Attributes:
+        unannotated: The fractions at which some fold has no annotation, and so no `annotated` prior.
+        lambda_d: The one selected on validation, or None for the recipe's.
+    """
+
+    spec: Spec
+    unannotated: Collection[float] = (0,)
+    lambda_d: float | None = None
+
+    @property
+    def low_fractions(self) -> list[float]:
+        """The paper's regime of scarce annotation, or else the study's smallest fraction."""
+        possible = [fraction for fraction in self.spec.fractions if self._is_possible(self.hybrid(fraction))]
+        return [fraction for fraction in possible if fraction <= _LOW_UP_TO] or possible[:1]
+
+    @property
+    def focus(self) -> Arm | None:
+        """The model that is examined concept by concept: the hybrid nearest to 10%, as in the paper's Table 2."""
+        arms = [arm for arm in self.curves.values() if arm.method != "blackbox"]
+        return min(
+            arms, key=lambda arm: (arm.method != "hybrid", not arm.fraction, abs(arm.fraction - _FOCUS)), default=None
+        )
+
+    def hybrid(self, fraction: float) -> Arm:
+        return Arm("hybrid", fraction, self.spec.prior, self.lambda_d)
+
+    @property
+    def curves(self) -> dict[tuple[str, float], Arm]:
+        grid = product(self.spec.methods, self.spec.fractions)
+        return self._of("curves", {(method, f): replace(self.hybrid(f), method=method) for method, f in grid})
+
+    @property
+    def sweep(self) -> dict[tuple[str, float, float], Arm]:
+        grid = product(dict.fromkeys([self.spec.prior, "manual"]), self.spec.sweep_lambda_d, self.spec.fractions)
+        return self._of("sweep", {(prior, weight, f): Arm("hybrid", f, prior, weight) for prior, weight, f in grid})
+
+    @property
+    def selection(self) -> list[Arm]:
+        """The part of the sweep that selects `lambda_d`, and so trains first."""
+        low = self.low_fractions
+        return [arm for arm in self.sweep.values() if arm.prior == self.spec.prior and arm.fraction in low]
+
+    @property
+    def priors(self) -> dict[tuple[str, float], Arm]:
+        """At the recipe's `lambda_d`, since selecting one reads every validation label."""
+        hybrids = {(prior, f): Arm("hybrid", f, prior) for prior, f in product(PRIOR_SOURCES, self.spec.fractions)}
+        return self._of("priors", hybrids | {("none", f): Arm("standard", f) for f in self.spec.fractions})
+
+    @property
+    def ablations(self) -> dict[tuple[str, float], Arm]:
+        variants: dict[str, dict[str, Any]] = {
+            "main": {},
+            "no distribution loss": {"lambda_d": 0.0},
+            "random start": {"prior_init": False},
+            "no anchor": {"lambda_r": 0.0},
+            "standard CBM": {"method": "standard"},
+        }
+        grid = product(variants, self.low_fractions)
+        return self._of("ablations", {(name, f): replace(self.hybrid(f), **variants[name]) for name, f in grid})
+
+    @property
+    def drift(self) -> dict[str, Arm]:
+        main = self.hybrid(0)
+        variants = {
+            "prior start, anchor": main,
+            "prior start, no anchor": replace(main, lambda_r=0.0),
+            "manual start, anchor": replace(main, prior="manual"),
+            "random start": replace(main, prior_init=False),
+        }
+        return self._of("drift", variants)
+
+    @property
+    def draws(self) -> dict[tuple[str, float, int], Arm]:
+        """Other annotated patients, at the focus, with the folds and the test split unchanged."""
+        fraction = self.focus.fraction if self.focus else 0
+        arms = [arm for arm in self.curves.values() if arm.fraction == fraction and arm.method != "blackbox"]
+        grid = product(arms if 0 < fraction < 1 else [], range(self.spec.draws))
+        return self._of("draws", {(arm.method, fraction, draw): replace(arm, draw=draw) for arm, draw in grid})
+
+    @property
+    def arms(self) -> list[Arm]:
+        """Every arm once, the main curves first."""
+        return list(dict.fromkeys(arm for name in self.spec.experiments for arm in getattr(self, name).values()))
+
+    def _of(self, experiment: str, arms: Mapping[Any, Arm]) -> dict[Any, Arm]:
+        is_wanted = experiment in self.spec.experiments
+        return {key: arm for key, arm in arms.items() if is_wanted and self._is_possible(arm)}
+
+    def _is_possible(self, arm: Arm) -> bool:
+        return not (arm.method == "hybrid" and arm.prior == "annotated" and arm.fraction in self.unannotated)

@@ -1,0 +1,126 @@
+"""The tables that look inside one arm: its concepts, what its diagnosis rests on, correction and calibration."""
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+
+from cbm_components.model.priors import PRESENT_ABOVE
+from cbm_components.study import correction
+from cbm_components.study.design import Arm
+from cbm_components.study.evidence import Evidence
+from cbm_components.study.experiments import Rows
+
+_RANDOM_ORDERS = 10
+_BINS = 10
+_LEAST_A_BIN = 20
+
+
+def concepts(evidence: Evidence, arm: Arm) -> Rows:
+    scores, labels = evidence.scores(arm), evidence.labels
+    visible = np.mean(
+        [(part.train.labels > PRESENT_ABOVE).sum(dim=0).numpy() for part in evidence.partitions(arm.fraction)], axis=0
+    )
+    return [
+        {
+            "concept": name,
+            "test_positives": int((labels[:, index] > PRESENT_ABOVE).sum()),
+            "test_labels": int(np.isfinite(labels[:, index]).sum()),
+            "annotated_positives": round(visible[index]),
+            "auc": scores.concept_aucs[index],
+            "diagnosis_only_auc": evidence.diagnosis_only.concept_aucs[index].value,
+            "auc_in_benign": scores.concept_aucs_within[0][index],
+            "auc_in_malignant": scores.concept_aucs_within[1][index],
+        }
+        for index, name in enumerate(evidence.concepts)
+    ]
+
+
+def reliance(evidence: Evidence, arm: Arm) -> Rows:
+    ensemble, truth = evidence.ensemble(arm), evidence.labels[:, :-1]
+    sources = {
+        "predicted concepts": ensemble.probabilities[:, -1],
+        "predicted concepts rounded to 0 or 1": correction.malignancy(ensemble, ensemble.by_fold[..., :-1].round()),
+        "true concepts, through the model's head": correction.with_truth(ensemble, truth)
+        if _has_truth(evidence)
+        else None,
+        "true concepts, through a head fitted on them": _from_true_concepts(evidence),
+        "lesion size alone": _from_size(evidence),
+    }
+    return _against_first(evidence, "diagnosis_from", sources)
+
+
+def oracle(evidence: Evidence, arm: Arm) -> Rows:
+    if not _has_truth(evidence):
+        return []
+    ensemble = evidence.ensemble(arm)
+    corrected = correction.with_oracle(ensemble, evidence.labels[:, :-1])
+    return _against_first(evidence, "concepts", {"predicted": ensemble.probabilities[:, -1], "corrected": corrected})
+
+
+def checks(evidence: Evidence, arm: Arm) -> Rows:
+    """Diagnosis AUC by the number of concepts checked. The random policy is a mean over several orders."""
+    if not _has_truth(evidence):
+        return []
+    ensemble, truth, rng = evidence.ensemble(arm), evidence.labels[:, :-1], np.random.default_rng(evidence.spec.seed)
+    rows: Rows = [{"concepts_checked": count} for count in range(len(evidence.concepts) + 1)]
+    for policy in correction.POLICIES:
+        orders = [
+            list(map(evidence.diagnosis_auc, correction.after_each_check(ensemble, truth, policy, rng)))
+            for _ in range(_RANDOM_ORDERS if policy == "random" else 1)
+        ]
+        for row, aucs in zip(rows, zip(*orders, strict=True), strict=True):
+            row[policy.replace(" ", "_")] = evidence.bootstrap.mean_of_all(aucs)
+    return rows
+
+
+def reliability(evidence: Evidence, arms: list[Arm]) -> Rows:
+    """The share of malignant lesions against the mean prediction, in bins of equal count."""
+    rows, diagnoses = [], evidence.labels[:, -1]
+    bins = int(np.clip(len(diagnoses) // _LEAST_A_BIN, 2, _BINS))
+    for arm in arms:
+        predicted = evidence.scores(arm).probabilities[:, -1]
+        rows += [
+            {
+                "method": arm.method,
+                "lesions": len(members),
+                "predicted": predicted[members].mean(),
+                "observed": diagnoses[members].mean(),
+            }
+            for members in np.array_split(np.argsort(predicted), bins)
+        ]
+    return rows
+
+
+def _has_truth(evidence: Evidence) -> bool:
+    return bool(np.isfinite(evidence.labels[:, :-1]).any())
+
+
+def _against_first(evidence: Evidence, column: str, sources: dict[str, np.ndarray | None]) -> Rows:
+    aucs = {name: evidence.diagnosis_auc(scores) for name, scores in sources.items() if scores is not None}
+    first = next(iter(aucs.values()))
+    return [
+        {column: name, "diagnosis_auc": auc, "diagnosis_change": None if auc is first else auc - first}
+        for name, auc in aucs.items()
+    ]
+
+
+def _from_true_concepts(evidence: Evidence) -> np.ndarray | None:
+    """A logistic regression on the annotated lesions outside the test split. A blank cell takes its column's mean."""
+    labels = evidence.development.labels[evidence.development.is_annotated]
+    if labels[:, -1].unique().numel() < 2 or not _has_truth(evidence):
+        return None
+    means = labels[:, :-1].nanmean(dim=0).nan_to_num().numpy()
+    train, test = (
+        np.where(np.isnan(cells), means, cells) for cells in (labels[:, :-1].numpy(), evidence.labels[:, :-1])
+    )
+    return LogisticRegression(max_iter=1000).fit(train, labels[:, -1].numpy()).decision_function(test)
+
+
+def _from_size(evidence: Evidence) -> np.ndarray:
+    """Size, signed by whether larger lesions are more often malignant outside the test split."""
+    sizes, development = evidence.grid.cohort.sizes, evidence.development
+    known, is_malignant = (
+        np.array([sizes[case.case_id] for case in development.cases]),
+        development.labels[:, -1].numpy() == 1,
+    )
+    direction = 1 if np.median(known[is_malignant]) >= np.median(known[~is_malignant]) else -1
+    return direction * np.array([sizes[case_id] for case_id in evidence.case_ids])

@@ -1,0 +1,128 @@
+"""A study's tables, figures and self-contained HTML page."""
+
+import base64
+import io
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
+
+from cbm_components import __version__
+from cbm_components.bundle.facts import RESEARCH_ONLY
+from cbm_components.files import replacing, write_text
+from cbm_components.study import examination, experiments
+from cbm_components.study.design import Design
+from cbm_components.study.evidence import COMMON_FROM, Evidence
+from cbm_components.study.experiments import Rows
+from cbm_components.study.folder import FIGURES, REPORT, RESULTS, TABLES
+from cbm_components.study.report import cells, figures
+from cbm_components.study.report.answer import answer, marginal_gains
+
+_TABLES = (
+    *("gains", "selection", "sweep", "sweep_summary", "priors", "ablations", "drift", "draws", "draw_spread"),
+    *("concepts", "reliance", "oracle", "checks", "reliability", "runs"),
+)
+_FIGURES = ("concept_auc", "diagnosis_auc", "within_class", "sweep", "priors", "checks", "reliability")
+
+
+def write_report(evidence: Evidence, design: Design, selection: Rows, failures: Mapping[Path, str]) -> list[str]:
+    """Write everything into the study's folder, and return the answer's paragraphs."""
+    out, results = design.spec.output_dir, experiments.curves(evidence, design)
+    tables: dict[str, Rows] = {name: [] for name in _TABLES} | _tables(evidence, design, results)
+    tables |= {"selection": selection, "runs": _runs(evidence, design, failures)}
+    drawn = _figures(evidence, design, results, tables)
+    paragraphs = answer(evidence, design, results, tables["priors"])
+
+    # What an earlier study wrote and this one does not is removed, or it would pass for a current result.
+    for name, rows in tables.items():
+        (out / TABLES / f"{name}.csv").unlink(missing_ok=True)
+        if rows:
+            write_text(out / TABLES / f"{name}.csv", cells.as_csv(rows))
+    for name in _FIGURES:
+        (out / FIGURES / f"{name}.pdf").unlink(missing_ok=True)
+        if name in drawn:
+            with replacing(out / FIGURES / f"{name}.pdf") as partial:
+                drawn[name].savefig(partial, format="pdf")
+    write_text(out / RESULTS, cells.as_csv(results))
+
+    templates = Environment(loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined)
+    templates.globals |= {"heading": cells.heading, "shown": cells.shown, "percent": cells.percent}
+    page = templates.get_template("page.html").render(
+        answer=paragraphs,
+        tables={**tables, "results": results},
+        figures={name: _as_image(figure) for name, figure in drawn.items()},
+        missing=[row for row in tables["runs"] if row["status"] != "done"],
+        spec=design.spec,
+        design=design,
+        evidence=evidence,
+        config=evidence.grid.config,
+        common_from=COMMON_FROM,
+        notice=RESEARCH_ONLY,
+        version=__version__,
+    )
+    write_text(out / REPORT, page)
+    return paragraphs
+
+
+def _tables(evidence: Evidence, design: Design, results: Rows) -> dict[str, Rows]:
+    compare = (
+        experiments.sweep,
+        experiments.sweep_summary,
+        experiments.priors,
+        experiments.ablations,
+        experiments.drift,
+        experiments.draws,
+    )
+    tables = {make.__name__: make(evidence, design) for make in compare}
+    tables["draw_spread"] = experiments.draw_spread(tables["draws"])
+    focus = design.focus
+    if focus:
+        tables["gains"] = marginal_gains([row for row in results if row["method"] == focus.method])
+    if focus and evidence.ensemble(focus).jobs:
+        examine = (examination.concepts, examination.reliance, examination.oracle, examination.checks)
+        tables |= {make.__name__: make(evidence, focus) for make in examine}
+    fraction = focus.fraction if focus else design.spec.fractions[0]
+    arms = [arm for arm in design.curves.values() if arm.fraction == fraction and evidence.ensemble(arm).jobs]
+    return tables | {"reliability": examination.reliability(evidence, arms)}
+
+
+def _runs(evidence: Evidence, design: Design, failures: Mapping[Path, str]) -> Rows:
+    rows = []
+    for job in evidence.grid.distinct_jobs(design.arms):
+        config: dict[str, Any] = {**evidence.grid.config, **job.overrides}
+        is_hybrid = config["method"] == "hybrid"
+        row = {"run": job.folder.name, "method": config["method"], "fraction": config["annotation_fraction"]}
+        row |= {name: config[name] if is_hybrid else None for name in ("prior", "lambda_d", "lambda_r", "prior_init")}
+        row |= {
+            "prior": row["prior"] and Path(row["prior"]).name,
+            "annotation_seed": config.get("partition#annotation_seed"),
+        }
+        status = "done" if job.is_done else failures.get(job.folder, "Its files are gone.")
+        rows.append(row | {"fold": config["fold"], "status": status})
+    return rows
+
+
+def _figures(evidence: Evidence, design: Design, results: Rows, tables: Mapping[str, Rows]) -> dict[str, Figure]:
+    patients = {fraction: evidence.mean_annotated_patients(fraction) for fraction in design.spec.fractions}
+    line = evidence.diagnosis_only.concept_auc
+    drawn = {"diagnosis_auc": figures.curve(results, "diagnosis", patients)}
+    if design.focus and line.is_defined:
+        drawn["concept_auc"] = figures.curve(results, "concept", patients, line)
+        drawn["within_class"] = figures.within_class(results, patients)
+    if tables["sweep"] and line.is_defined:
+        drawn["sweep"] = figures.sweep(tables["sweep"], patients, design.low_fractions)
+    if tables["priors"] and line.is_defined:
+        drawn["priors"] = figures.priors(tables["priors"], patients, line)
+    if tables["checks"]:
+        drawn["checks"] = figures.checks(tables["checks"], tables["oracle"][-1]["diagnosis_auc"])
+    if tables["reliability"]:
+        drawn["reliability"] = figures.reliability(tables["reliability"])
+    return drawn
+
+
+def _as_image(figure: Figure) -> str:
+    svg = io.BytesIO()
+    figure.savefig(svg, format="svg")
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"

@@ -1,0 +1,100 @@
+"""AUCs with percentile bootstrap intervals and paired tests, resampling patients."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cbm_components.model.priors import PRESENT_ABOVE
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A statistic on the test split and then on each of its resamples. NaN is undefined.
+
+    All estimates of one `Bootstrap` share their resamples, so a difference between two is paired.
+    """
+
+    values: np.ndarray
+    is_difference: bool = False
+
+    @property
+    def value(self) -> float:
+        return float(self.values[0])
+
+    @property
+    def is_defined(self) -> bool:
+        return not np.isnan(self.value) and len(self._resamples) > 0
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The middle 95% of the resamples in which the statistic is defined."""
+        low, high = np.percentile(self._resamples, [2.5, 97.5]) if self.is_defined else (np.nan, np.nan)
+        return float(low), float(high)
+
+    @property
+    def p_value(self) -> float:
+        """Two-sided, against zero. The sample itself counts as one more draw, so it is never 0."""
+        if not self.is_defined:
+            return np.nan
+        fewer = min((self._resamples <= 0).sum(), (self._resamples >= 0).sum())
+        return float(min(1, 2 * (fewer + 1) / (len(self._resamples) + 1)))
+
+    @property
+    def _resamples(self) -> np.ndarray:
+        return self.values[1:][~np.isnan(self.values[1:])]
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        return Estimate(self.values - other.values, is_difference=True)
+
+
+class Bootstrap:
+    """Draws patients with replacement. A resample is a weight for each lesion, so scores are sorted once for all.
+
+    Args:
+        patients: Each lesion's patient.
+        resamples: How many.
+        seed: Decides them.
+
+    Attributes:
+        weights: Shape (lesions, 1 + resamples): ones, and then how often the lesion's patient was drawn.
+    """
+
+    def __init__(self, patients: Sequence[str], resamples: int = 2000, seed: int = 0) -> None:
+        names, owners = np.unique(patients, return_inverse=True)
+        count = len(names)
+        drawn = np.random.default_rng(seed).integers(count, size=(resamples, count))
+        cells = drawn * resamples + np.arange(resamples)[:, None]
+        times = np.bincount(cells.ravel(), minlength=count * resamples).reshape(count, resamples)
+        self.weights = np.column_stack([np.ones(count), times])[owners]
+        self.undefined = Estimate(np.full(1 + resamples, np.nan))
+
+    def auc(self, scores: np.ndarray, labels: np.ndarray) -> Estimate:
+        """The ROC AUC over the lesions whose label and score are known. Ties count half."""
+        known = ~np.isnan(scores)
+        positives = np.flatnonzero(known & (labels > PRESENT_ABOVE))
+        negatives = np.flatnonzero(known & (labels <= PRESENT_ABOVE))
+        negatives = negatives[np.argsort(scores[negatives])]
+        below = np.zeros((len(negatives) + 1, self.weights.shape[1]))
+        np.cumsum(self.weights[negatives], axis=0, out=below[1:])
+        lower, tied = (np.searchsorted(scores[negatives], scores[positives], side) for side in ("left", "right"))
+        weights = self.weights[positives]
+        wins = np.einsum("pr,pr->r", weights, below[lower] + below[tied]) / 2
+        return Estimate(_ratio(wins, weights.sum(axis=0) * below[-1]))
+
+    def average(self, values: np.ndarray) -> Estimate:
+        """The mean of one value a lesion."""
+        return Estimate(values @ self.weights / self.weights.sum(axis=0))
+
+    def mean_of_defined(self, estimates: Iterable[Estimate]) -> Estimate:
+        """In each resample, the mean of those that are defined there, as a rare concept may not be."""
+        values = np.array([self.undefined.values, *(estimate.values for estimate in estimates)])
+        return Estimate(_ratio(np.nansum(values, axis=0), (~np.isnan(values)).sum(axis=0)))
+
+    def mean_of_all(self, estimates: Sequence[Estimate]) -> Estimate:
+        """Undefined if any is, so that a missing model cannot shift an average over fractions."""
+        return Estimate(np.mean([item.values for item in estimates], axis=0)) if estimates else self.undefined
+
+
+def _ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+    return np.divide(numerator, denominator, out=np.full(len(numerator), np.nan), where=denominator > 0)
