@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import joblib
 import torch
+from tqdm import tqdm
 
 from cbm_components.errors import InputError, first_line
 from cbm_components.extras import require_package
@@ -85,6 +86,7 @@ def _start_worker(gpu: str | None, stop: Any) -> None:
     if gpu is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the study answers Ctrl-C for all
+    tqdm.set_lock(threading.RLock())  # its default is a semaphore, which a sudden exit would leak
 
     def leave_with_the_study() -> None:
         stop.poll(None)  # returns when the other end closes, as it does even if the study is killed

@@ -74,8 +74,8 @@ def _prior(evidence: Evidence, design: Design, focus: dict, priors: Rows) -> str
     )
     if focus["patients_read"] > focus["patients_in_loss"]:
         text += (
-            f" That is not free: at {percent(focus['fraction'])}, the folds together show the loss the labels of "
-            f"{focus['patients_in_loss']} patients, but read those of {focus['patients_read']}."
+            f" That is not free: at {percent(focus['fraction'])}, {focus['patients_in_loss']} patients count as "
+            f"annotated in some fold, but the labels of {focus['patients_read']} were read."
         )
     for row in priors:
         if row["prior"] in {"annotated", "manual"} - {focus["prior"]} and row["fraction"] == focus["fraction"]:
