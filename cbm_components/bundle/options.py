@@ -133,6 +133,11 @@ OPTIONS = {
     "annotated_per_batch": _whole(0, 65_536),
     "learning_rate": _RATE,
     "head_learning_rate": _RATE,
+    "diagnosis_learning_rate": Option(
+        f"{_RATE.expected}, or null",
+        lambda value: value is None or _RATE.accepts(value),
+        lambda value: None if value in _NOTHING else value,
+    ),
     "weight_decay": _WEIGHT,
     "schedule": _choice(*SCHEDULES),
     "lambda_c": _WEIGHT,

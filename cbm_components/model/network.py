@@ -97,11 +97,24 @@ class HybridCBM(nn.Module):
         """Map concept probabilities of shape (batch, concepts) to malignancy logits of shape (batch, 1)."""
         return self.logit_scale * self.diagnosis_head(concepts) + self.logit_shift
 
-    def parameter_groups(self, head_learning_rate: float, prior_init: bool = True) -> list[dict[str, Any]]:
-        """For an optimizer. A head that starts at random gets its own rate, since it has further to go."""
+    def parameter_groups(
+        self, head_learning_rate: float, prior_init: bool = True, diagnosis_learning_rate: float | None = None
+    ) -> list[dict[str, Any]]:
+        """For an optimizer. A head that starts at random gets its own rate, since it has further to go.
+
+        Args:
+            head_learning_rate: That rate.
+            prior_init: Whether a hybrid's diagnosis head starts at the prior.
+            diagnosis_learning_rate: If given, the rate of the head on the concepts, however it starts. It then has no
+                weight decay, which at a high rate would erase the prior.
+        """
         informed, at_random = list(self.backbone.parameters()), list(self.concept_head.parameters())
-        (informed if self.method == "hybrid" and prior_init else at_random).extend(self.diagnosis_head.parameters())
-        return [{"params": informed}, {"params": at_random, "lr": head_learning_rate}]
+        groups: list[dict[str, Any]] = [{"params": informed}, {"params": at_random, "lr": head_learning_rate}]
+        diagnosis = list(self.diagnosis_head.parameters())
+        if diagnosis_learning_rate and self.has_concepts:
+            return [*groups, {"params": diagnosis, "lr": diagnosis_learning_rate, "weight_decay": 0}]
+        (informed if self.method == "hybrid" and prior_init else at_random).extend(diagnosis)
+        return groups
 
     @torch.no_grad()
     def start_diagnosis_head(self, weight: Tensor, bias: float) -> None:
