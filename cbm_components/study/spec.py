@@ -15,6 +15,8 @@ from cbm_components.yaml_files import read_yaml
 
 EXPERIMENTS = ("curves", "sweep", "priors", "ablations", "drift", "draws")
 RECIPES = ("quick", "train", "paper")
+_NOTHING = ("", "null", "~")
+_OPTIONAL = ("settings", "vlm_predictions", "scheduler", "workers")
 _MOST_VALUES = 50
 # The study sets these for each run.
 _NOT_SETTINGS = {
@@ -73,7 +75,7 @@ def read_spec(path: Path, overrides: Mapping[str, str] | None = None) -> Spec:
             )
             continue
         try:
-            if text not in ("null", "~") or key in ("task", "output_dir"):
+            if text not in _NOTHING or key not in _OPTIONAL:
                 values[key] = _READERS[key](text)
         except InputError as error:
             problems.append(f"{key} is {text!r:.100}. {error}")
@@ -87,7 +89,7 @@ def read_spec(path: Path, overrides: Mapping[str, str] | None = None) -> Spec:
 
 
 def _text(value: Any) -> str:
-    if not (isinstance(value, str) and value):
+    if not isinstance(value, str) or value in _NOTHING:
         raise InputError("Give one value.")
     return value
 

@@ -44,7 +44,7 @@ def test_mammography_bundles_read_what_prepare_writes(task):
 
 @pytest.mark.parametrize("task", TASKS)
 def test_every_plain_setting_is_checked(task):
-    for name in ("train", "evaluate", "inference", "paper"):
+    for name in ("train", "evaluate", "inference", "paper", "quick"):
         plain = {key for key, value in config_of(task, name).items() if not isinstance(value, dict | list)}
         assert plain - OPTIONS.keys() <= {"run", "network", "dataset"}
 

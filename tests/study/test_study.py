@@ -1,0 +1,332 @@
+import contextlib
+import io
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from distributed import Client, LocalCluster
+from sklearn.metrics import roc_auc_score
+
+from cbm_components import load_model
+from cbm_components.cli import main
+from cbm_components.study import conduct, jobs
+from cbm_components.study.workers import LocalExecutor, Workers
+from tests.helpers import BUNDLES, config_of, edit_manifest, read_json, read_rows, train, write_rows
+
+CONCEPTS = config_of("lidc")["concepts"]
+SMALL = {"task": "lidc", "fractions": [0, 0.2, 1], "folds": 2, "bootstrap": 200, "settings": {"epochs": 3}}
+TINY = {**SMALL, "methods": ["hybrid"], "fractions": [0.5], "folds": 1}
+
+
+def study_file(folder, **keys):
+    path = Path(f"{folder}.yaml")
+    path.write_text(json.dumps({"output_dir": folder, **keys}, default=str))
+    return str(path)
+
+
+def study(folder, *flags, **keys):
+    """Run a study in this process, which spares each test the start of its workers. Returns what it printed."""
+
+    @contextlib.contextmanager
+    def one_thread(spec):
+        with ThreadPoolExecutor(1) as executor:
+            yield Workers(executor, lambda: 1)
+
+    printed, threads = io.StringIO(), torch.get_num_threads()
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        contextlib.redirect_stderr(printed),
+        contextlib.redirect_stdout(printed),
+    ):
+        patch.setattr(conduct, "open_workers", one_thread)
+        try:
+            main(["study", study_file(folder, **keys), *flags])
+        finally:
+            torch.set_num_threads(threads)
+    return printed.getvalue()
+
+
+def table(folder, name):
+    return read_rows(Path(folder, "tables", f"{name}.csv"))
+
+
+def finished(folder):
+    return {path.parent.name: path.stat().st_mtime_ns for path in Path(folder).glob("runs/*/metrics.json")}
+
+
+@pytest.fixture(scope="module")
+def whole(pristine_cohort, tmp_path_factory):
+    """A study with every experiment, and what it printed."""
+    folder = tmp_path_factory.mktemp("studies") / "whole"
+    return folder, study(
+        folder, **SMALL, dataset_dir=pristine_cohort, experiments="all", sweep_lambda_d=[0, 1], draws=2
+    )
+
+
+def test_results_are_the_auc_of_the_fold_models_mean(whole, pristine_cohort):
+    folder, truth = whole[0], {row["case_id"]: row for row in read_rows(pristine_cohort / "manifest.csv")}
+    results = {(row["method"], row["fraction"]): row for row in read_rows(folder / "results.csv")}
+    assert len(results) == 9
+    runs = [
+        row["run"]
+        for row in table(folder, "runs")
+        if (row["method"], row["fraction"], row["annotation_seed"]) == ("standard", "0.2", "")
+    ]
+    folds = [
+        [row for row in read_rows(folder / "runs" / run / "predictions.csv") if row["split"] == "test"] for run in runs
+    ]
+    assert len(folds) == 2
+
+    def auc(predicted, label):
+        mean = np.mean([[float(row[predicted]) for row in fold] for fold in folds], axis=0)
+        return roc_auc_score([int(truth[row["case_id"]][label]) for row in folds[0]], mean)
+
+    row = {name: float(cell) for name, cell in results["standard", "0.2"].items() if "auc" in name}
+    assert row["diagnosis_auc"] == pytest.approx(auc("malignancy", "malignant"), abs=1e-6)
+    assert row["concept_auc"] == pytest.approx(np.mean([auc(name, name) for name in CONCEPTS]), abs=1e-6)
+    assert row["concept_auc_low"] < row["concept_auc"] < row["concept_auc_high"]
+    assert results["blackbox", "0.2"]["concept_auc"] == ""
+
+
+def test_a_studys_run_is_the_bundles_own(whole, pristine_cohort, tmp_path):
+    run = next(
+        row["run"]
+        for row in table(whole[0], "runs")
+        if (row["method"], row["fraction"], row["fold"]) == ("standard", "1.0", "1")
+    )
+    threads, quick = torch.get_num_threads(), [BUNDLES / "lidc/configs/quick.json"]
+    torch.set_num_threads(1)
+    train(tmp_path / "own", overlays=quick, base={"epochs": 3}, dataset_dir=pristine_cohort, method="standard", fold=1)
+    torch.set_num_threads(threads)
+    assert read_rows(tmp_path / "own" / "predictions.csv") == read_rows(whole[0] / "runs" / run / "predictions.csv")
+    assert [path.name for path in (whole[0] / "runs" / run / "models").iterdir()] == ["heads.pt"]
+
+
+def test_identical_runs_are_shared_and_counted_beforehand(whole):
+    # Sweep 2 x 2 x 3, standard 3, black box 1, annotated prior 1, two ablations x 2, one more draw x 2; two folds each.
+    assert len(finished(whole[0])) == 2 * 23
+    assert "The study has 46 runs" in whole[1]
+    assert "Estimated time" in whole[1]
+
+
+def test_lambda_d_is_selected_on_validation_and_used(whole):
+    folder, runs = whole[0], table(whole[0], "runs")
+    selection = table(folder, "selection")
+    for row in selection:
+        main_runs = [
+            run["run"]
+            for run in runs
+            if (run["prior"], run["lambda_d"], run["lambda_r"], run["prior_init"])
+            == ("data", row["lambda_d"], "0.05", "True")
+            and run["fraction"] != "1.0"
+            and not run["annotation_seed"]
+        ]
+        aucs = [read_json(folder / "runs" / run / "metrics.json")["validation"]["concept_auc"] for run in main_runs]
+        assert float(row["validation_concept_auc"]) == pytest.approx(np.mean(aucs), abs=1e-6)
+    best = max(selection, key=lambda row: float(row["validation_concept_auc"]))
+    assert best["selected"] == "True"
+    assert {run["lambda_d"] for run in runs if run["prior_init"] == "False"} == {best["lambda_d"]}
+
+
+def test_each_prior_is_charged_for_the_labels_that_it_read(whole):
+    read = {(row["prior"], row["fraction"]): int(row["labels_read"]) for row in table(whole[0], "priors")}
+    assert read["data", "0.0"] == read["none", "1.0"] == 45 * 7
+    assert read["manual", "0.0"] == 0
+    assert 0 < read["annotated", "0.2"] == read["manual", "0.2"] == read["none", "0.2"] < 15 * 7
+    assert ("annotated", "0.0") not in read
+    validation = {row["method"]: row["patients_in_validation"] for row in read_rows(whole[0] / "results.csv")}
+    assert validation == {"hybrid": "18", "standard": "0", "blackbox": "0"}
+
+
+def test_the_examinations_agree_with_one_another(whole):
+    focus = next(
+        row for row in read_rows(whole[0] / "results.csv") if (row["method"], row["fraction"]) == ("hybrid", "0.2")
+    )
+    checks, reliance = (
+        table(whole[0], "checks"),
+        {row["diagnosis_from"]: row["diagnosis_auc"] for row in table(whole[0], "reliance")},
+    )
+    for policy in ("random", "uncertainty", "expected_effect"):
+        assert checks[0][policy] == focus["diagnosis_auc"]
+        assert checks[-1][policy] == reliance["true concepts, through the model's head"]
+    assert float(reliance["lesion size alone"]) > 0.6
+    assert np.mean([float(row["auc"]) for row in table(whole[0], "concepts") if row["auc"]]) == pytest.approx(
+        float(focus["concept_auc"]), abs=1e-5
+    )
+    draws = [row["concept_auc"] for row in table(whole[0], "draws") if row["method"] == "hybrid"]
+    assert draws[0] == focus["concept_auc"] != draws[1]
+
+
+def test_the_report_holds_every_figure_and_loads_nothing(whole):
+    page, figures = (whole[0] / "report.html").read_text(), list(whole[0].glob("figures/*.pdf"))
+    assert page.count("<img") == page.count('src="data:image/svg') == len(figures) == 7
+    assert all(path.read_bytes().startswith(b"%PDF") for path in figures)
+    assert all(
+        f'data-table="{path.stem}"' in page
+        for path in whole[0].glob("tables/*")
+        if path.stem not in ("runs", "reliability")
+    )
+    assert page.index("Knowing only") < page.index("<table")
+    assert str(whole[0].parent) not in page
+
+
+def test_a_finished_run_is_reused_until_anything_that_decides_it_changes(cohort, tmp_path, monkeypatch):
+    bundle = shutil.copytree(BUNDLES / "lidc", tmp_path / "mine")
+    keys = {**TINY, "task": bundle, "dataset_dir": cohort, "prior": "manual"}
+    study("out", **keys)
+    first = finished("out")
+    write_rows(cohort / "manifest.csv", read_rows(cohort / "manifest.csv")[::-1])
+    with monkeypatch.context() as patch:
+        patch.delattr("cbm_components.data.crops.open_volume")
+        assert "1 are done" in study("out", **keys | {"bootstrap": 100})
+    assert finished("out") == first
+
+    def edit_text(path, old, new):
+        path.write_text(path.read_text().replace(old, new, 1))
+
+    changes = [
+        lambda: keys.update(settings={"epochs": 2}),
+        lambda: keys.update(seed=1),
+        lambda: edit_text(bundle / "configs/manual_prior.yaml", "benign: 0.", "benign: 0.0"),
+        lambda: edit_text(bundle / "configs/train.json", '"zoom": 0.05', '"zoom": 0.06'),
+        lambda: edit_manifest(cohort, lambda row: {"round": ""} if row["case_id"] == "phantom-0000" else {}),
+        lambda: shutil.copyfile(cohort / "phantom-0001.nii", cohort / "phantom-0000.nii"),
+    ]
+    for change in changes:
+        change()
+        assert "0 are done" in study("out", "--dry_run", **keys)
+        for job in Path("out/runs").iterdir():
+            assert job.name in first
+        with monkeypatch.context() as patch:  # so that the next change is set against this one
+            patch.setattr(conduct, "write_report", lambda *given: [])
+            study("out", **keys)
+        first = finished("out")
+
+
+def test_a_failed_run_is_reported_and_retried_and_the_others_go_on(pristine_cohort, monkeypatch):
+    keys, open_job = {**TINY, "dataset_dir": pristine_cohort, "folds": 2, "methods": ["hybrid", "standard"]}, jobs._open
+
+    def failing(job):
+        if job.overrides["method"] == "standard" or job.overrides["fold"] == 1:
+            raise MemoryError("<no room>")
+        return open_job(job)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(jobs, "_open", failing)
+        with pytest.raises(SystemExit, match="3 of 4 runs failed"):
+            study("out", **keys)
+    page = Path("out/report.html").read_text()
+    assert all(
+        phrase in page for phrase in ("3 of 4 runs are missing", "&lt;no room&gt;", "1 of 2 folds", "0 of 2 folds")
+    )
+    assert [(row["folds"], bool(row["diagnosis_auc"])) for row in read_rows(Path("out/results.csv"))] == [
+        ("1", True),
+        ("0", False),
+    ]
+    assert "1 are done" in study("out", **keys)
+    assert "are missing" not in Path("out/report.html").read_text()
+    assert not list(Path("out").glob("runs/*.log"))
+
+
+def test_a_partly_annotated_cohort_is_counted_in_the_patients_that_it_has(cohort):
+    edit_manifest(cohort, lambda row: dict.fromkeys(CONCEPTS, "") if int(row["case_id"][-2:]) >= 24 else {})
+    study("out", **TINY | {"dataset_dir": cohort, "fractions": [0, 1]})
+    row = read_rows(Path("out/results.csv"))[-1]
+    trained = [read_json(path)["train"]["annotated_patients"] for path in Path("out").glob("runs/*/metrics.json")]
+    assert 0 < int(row["annotated_patients"]) == max(trained) <= 18
+    assert row["concept_auc"]
+
+
+def test_a_cohort_with_no_annotation_needs_a_manual_prior_and_says_what_it_cannot_score(cohort):
+    edit_manifest(cohort, lambda row: dict.fromkeys(CONCEPTS, ""))
+    with pytest.raises(SystemExit, match="a manual prior is needed"):
+        study("out", **TINY, dataset_dir=cohort)
+    assert "Concepts cannot be scored" in study("out", **TINY, dataset_dir=cohort, prior="manual")
+
+
+def test_given_predictions_are_the_vlm_line(cohort):
+    edit_manifest(cohort, lambda row: {"case_id": f"={row['case_id']}"})
+    rows = [{**row, "malignancy": 1 - int(row["malignant"])} for row in read_rows(cohort / "manifest.csv")]
+    write_rows(Path("vlm.csv"), rows[:30])
+    with pytest.raises(SystemExit, match="no row for the test lesion"):
+        study("out", **TINY, dataset_dir=cohort, vlm_predictions="vlm.csv")
+    assert not finished("out")
+    write_rows(Path("vlm.csv"), rows)
+    study("out", **TINY, dataset_dir=cohort, vlm_predictions="vlm.csv")
+    row = read_rows(Path("out/results.csv"))[-1]
+    assert (row["method"], row["concept_auc"], row["diagnosis_auc"]) == ("vlm", "1.0", "0.0")
+
+
+@pytest.mark.parametrize("method", ["standard", "blackbox"])
+def test_frozen_features_are_computed_once_and_a_kept_model_predicts_as_its_run_did(mass_cohort, monkeypatch, method):
+    settings = {"backbone": "small_cnn", "image_size": 16, "epochs": 5, "head_learning_rate": 0.01}
+    keys = {**TINY, "task": "mass", "dataset_dir": mass_cohort, "settings": settings, "methods": [method]}
+    study("kept", **keys, keep_models=True)
+    study("heads", "--dry_run", **keys)
+    with monkeypatch.context() as patch:
+        patch.delattr("cbm_components.model.backbones.SmallCNN.forward")
+        study("heads", **keys)
+    (kept,), (heads,) = (list(Path(name).glob("runs/*")) for name in ("kept", "heads"))
+    rows = read_rows(kept / "predictions.csv")
+    assert rows == read_rows(heads / "predictions.csv")
+    model = load_model(kept)
+    for row in rows[:5]:
+        explanation = model.explain(mass_cohort / f"{row['case_id']}.png")
+        for name, value in {"malignancy": explanation.malignancy, **explanation.concepts}.items():
+            assert value == pytest.approx(float(row[name]), abs=1e-3)
+
+
+def test_a_study_refuses_a_wrong_setting_and_a_folder_of_other_results(tmp_path):
+    with pytest.raises(SystemExit, match="Did you mean --epochs"):
+        study("out", **TINY | {"settings": {"epocs": 1}})
+    (tmp_path / "results.csv").write_text("mine")
+    with pytest.raises(SystemExit, match="is not a study, but holds results"):
+        study(tmp_path, **TINY)
+
+
+def test_a_local_workers_death_costs_one_task():
+    executor = LocalExecutor([None])
+    doomed, later = executor.submit(os._exit, 1), executor.submit(abs, -2)
+    assert isinstance(doomed.exception(), BrokenProcessPool)
+    assert later.result() == 2
+    executor.shutdown()
+
+
+def start(folder, *flags, **keys):
+    """The real command, once it has finished some runs and not all."""
+    code = "from cbm_components.cli import main; main()"
+    process = subprocess.Popen([sys.executable, "-c", code, "study", study_file(folder, **keys), *flags])
+    while len(finished(folder)) < 3:
+        assert process.poll() is None
+        time.sleep(0.02)
+    return process
+
+
+def test_a_killed_study_and_a_cluster_that_loses_a_worker_give_the_same_results(pristine_cohort):
+    keys = {**SMALL, "dataset_dir": pristine_cohort}
+    killed = start("local", "--workers", "2", **keys)
+    killed.kill()
+    killed.wait()
+    before = finished("local")
+    assert len(before) < 14
+    assert start("local", "--workers", "2", **keys).wait(300) == 0
+    assert before.items() <= finished("local").items()
+
+    options = {"n_workers": 2, "threads_per_worker": 2, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(**options) as cluster, Client(cluster) as client:
+        victim = next(iter(client.run(os.getpid).values()))
+        remote = start("remote", "--scheduler", cluster.scheduler_address, **keys)
+        os.kill(victim, signal.SIGKILL)
+        assert len(finished("remote")) < 14
+        assert remote.wait(300) == 0
+    assert read_rows(Path("remote/results.csv")) == read_rows(Path("local/results.csv"))
