@@ -26,11 +26,12 @@ class StoredCohort:
     """The cohort in its file.
 
     Attributes:
-        path: Its name changes with any image, label or setting that went into it.
+        key: Changes with any image, label or setting that went into it.
         lesions: With features and no pixels, if the runs need none.
         sizes: Each lesion's, by `case_id`.
     """
 
+    key: str
     path: Path
     lesions: LesionDataset
     sizes: dict[str, float]
@@ -51,13 +52,13 @@ class AbsentBackbone(Backbone):
 
 
 def store_cohort(recipe: ConfigParser, folder: Path, *, keep_pixels: bool) -> StoredCohort:
-    """Read the recipe's cohort into `folder`, unless it is there already. An outdated one is removed."""
+    """Read the recipe's cohort into `folder`, unless it is there already."""
     is_frozen = recipe.get("frozen", False)
     keep_pixels = keep_pixels or not is_frozen
     embedding = [recipe.get(name) for name in ("network_def", "backbone", "views", "weights", "seed")] * is_frozen
     weights = Path(recipe["weights"])
-    key = [__version__, _data_digest(recipe), embedding, weights.is_file() and file_digest(weights), keep_pixels]
-    path = folder / f"{digest(key)[:16]}.pt"
+    key = digest([__version__, _data_digest(recipe), embedding, weights.is_file() and file_digest(weights)])[:16]
+    path = folder / f"{key}-{'crops' if keep_pixels else 'features'}.pt"
     if not path.exists():
         cohort = recipe.get_parsed_content("cohort")
         sizes = lesion_sizes(cohort, recipe.get_parsed_content("preprocessing"))
@@ -65,12 +66,10 @@ def store_cohort(recipe: ConfigParser, folder: Path, *, keep_pixels: bool) -> St
             cohort = with_features(cohort, recipe.get_parsed_content("network"))
         if not keep_pixels:
             cohort = replace(cohort, images=torch.empty(len(cohort), 0))
-        for outdated in folder.glob("*.pt"):
-            outdated.unlink()
         with replacing(path) as partial, partial.open("wb") as file:
             torch.save({**vars(cohort), "cases": list(map(astuple, cohort.cases)), "sizes": sizes}, file)
     stored = _read(path)
-    return StoredCohort(path, load_stored_cohort(str(path)), stored["sizes"])
+    return StoredCohort(key, path, load_stored_cohort(str(path)), stored["sizes"])
 
 
 @lru_cache(1)

@@ -4,20 +4,22 @@ import math
 import sys
 import textwrap
 from collections.abc import Sequence
-from concurrent.futures import as_completed
+from concurrent.futures import Future, as_completed
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import torch
+from monai.bundle import ConfigParser
 from tqdm import tqdm
 
-from cbm_components.errors import InputError, first_line
+from cbm_components.errors import InputError, find_refusal, first_line
 from cbm_components.progress import progress_bar
 from cbm_components.study.cohort import store_cohort
 from cbm_components.study.design import Design
 from cbm_components.study.evidence import Evidence
 from cbm_components.study.experiments import select_lambda_d
-from cbm_components.study.folder import COHORT, REPORT, RUNS, claimed
+from cbm_components.study.folder import COHORT, REPORT, RUNS, claimed, record_finish, with_own_copies
 from cbm_components.study.grid import Grid, shared_overrides
 from cbm_components.study.jobs import Job, open_workflow, pilot, train
 from cbm_components.study.report import write_report
@@ -27,11 +29,12 @@ from cbm_components.study.workers import Workers, open_workers
 
 def conduct(spec: Spec, *, dry_run: bool = False) -> None:
     """Train what is not yet trained, and write the report. If a run failed, raise `InputError` after that."""
-    recipe = open_workflow(spec.config_files, shared_overrides(spec)).parser
+    _open_recipe(spec)  # so that a wrong setting is refused before anything is written
     with open_workers(spec) as workers, claimed(spec):
-        out = spec.output_dir.resolve()
+        out, fixed = spec.output_dir.resolve(), with_own_copies(spec)
+        recipe = _open_recipe(fixed)
         torch.manual_seed(spec.seed)  # a frozen backbone may have random weights
-        grid = Grid(spec, recipe, store_cohort(recipe, out / COHORT, keep_pixels=spec.keep_models), out / RUNS)
+        grid = Grid(fixed, recipe, store_cohort(recipe, out / COHORT, keep_pixels=spec.keep_models), out / RUNS)
         evidence = Evidence(grid)
         design = _design(evidence)
         _announce(grid, _with_likely_selection(evidence, design), workers)
@@ -43,6 +46,7 @@ def conduct(spec: Spec, *, dry_run: bool = False) -> None:
         jobs = grid.distinct_jobs(design.arms)
         failures |= _train_all([job for job in jobs if job.folder not in failures], workers, "Training")
         paragraphs = write_report(evidence, design, selection, failures)
+        record_finish(spec, grid.cohort.path)
     print(
         *(textwrap.fill(paragraph, 100) for paragraph in paragraphs), f"Report: {spec.output_dir / REPORT}", sep="\n\n"
     )
@@ -50,6 +54,17 @@ def conduct(spec: Spec, *, dry_run: bool = False) -> None:
         raise InputError(
             f"{missing} of {len(jobs)} runs failed, as the report says. Run the study again to retry them."
         )
+
+
+def _open_recipe(spec: Spec) -> ConfigParser:
+    try:
+        return open_workflow(spec.config_files, shared_overrides(spec)).parser
+    except RuntimeError as error:
+        if refusal := find_refusal(error):
+            raise InputError(
+                f"{refusal}\nIn a study file, an option is a key under `settings:`, with no --."
+            ) from error
+        raise
 
 
 def _design(evidence: Evidence) -> Design:
@@ -60,8 +75,16 @@ def _design(evidence: Evidence) -> Design:
             f"The test split has {len(evidence.test)} lesions, and needs both benign and malignant ones. "
             "Mark more rows as test, or remove the split column to have it drawn."
         )
+    config = evidence.grid.config
+    if {"ablations", "drift"} & {*spec.experiments} and not (config["prior_init"] and config["lambda_r"]):
+        raise InputError(
+            "The ablations and drift experiments remove the prior start and the anchor, but prior_init or lambda_r "
+            "has one off already. Drop that setting, or those experiments."
+        )
     _ = evidence.vlm_probabilities
-    design = Design(spec, [0, *(fraction for fraction in spec.fractions if 0 in evidence.annotated_patients(fraction))])
+    design = Design(
+        spec, [fraction for fraction in (0, *spec.fractions, 1) if 0 in evidence.annotated_patients(fraction)]
+    )
     if not design.curves:
         raise InputError("At these fractions some fold has no annotation for the annotated prior. Add a larger one.")
     return design
@@ -78,13 +101,14 @@ def _with_likely_selection(evidence: Evidence, design: Design) -> Design:
 def _announce(grid: Grid, design: Design, workers: Workers) -> None:
     jobs = grid.distinct_jobs(design.arms)
     waiting = [job for job in jobs if not job.is_done]
-    _say(f"The study has {len(jobs)} runs ({', '.join(design.spec.experiments)}); {len(jobs) - len(waiting)} are done.")
+    experiments = ", ".join(design.spec.experiments)
+    _say(f"Runs in this study ({experiments}): {len(jobs)}. Done already: {len(jobs) - len(waiting)}.")
     if not waiting:
         return
     # Of the study's main runs, so that a refusal that all would meet is told once.
-    seconds = workers.executor.submit(pilot, grid.jobs_of(design.focus or design.arms[0])[0]).result()
+    seconds = _outcome(workers.executor.submit(pilot, grid.jobs_of(design.focus or design.arms[0])[0]))
     if isinstance(seconds, str):
-        raise InputError(seconds)
+        raise InputError(f"A trial of the first steps failed, so no run was started. {seconds}")
     at_once = workers.at_once()
     total = tqdm.format_interval(seconds * math.ceil(len(waiting) / at_once))
     _say(f"Estimated time for the other {len(waiting)}: {total}, at about {seconds:.1f} s a run and {at_once} at once.")
@@ -95,15 +119,19 @@ def _train_all(jobs: Sequence[Job], workers: Workers, description: str) -> dict[
     futures = {workers.executor.submit(train, job): job for job in jobs if not job.is_done}
     failures = {}
     for future in progress_bar(description, as_completed(futures), total=len(futures), unit="run"):
-        error, job = future.exception(), futures[future]
-        if (
-            reason := f"Its worker stopped, perhaps for lack of memory ({first_line(error)})."
-            if error
-            else future.result()
-        ):
-            failures[job.folder] = reason
-            _say(f"\n{job.folder.name} failed: {reason}")
+        if reason := _outcome(future):
+            failures[futures[future].folder] = reason
+            _say(f"\n{futures[future].folder.name} failed: {reason}")
     return failures
+
+
+def _outcome(future: Future) -> Any:
+    """A worker's answer, or else a sentence on why it gave none."""
+    if future.cancelled():
+        raise InputError("The Dask scheduler has gone away. Start it, and run the study again to resume.")
+    if error := future.exception():
+        return f"Its worker stopped, perhaps for lack of memory ({first_line(error)}). Try fewer workers."
+    return future.result()
 
 
 def _say(message: str) -> None:

@@ -134,4 +134,8 @@ class Design:
         return {key: arm for key, arm in arms.items() if is_wanted and self._is_possible(arm)}
 
     def _is_possible(self, arm: Arm) -> bool:
-        return not (arm.method == "hybrid" and arm.prior == "annotated" and arm.fraction in self.unannotated)
+        if arm.method != "hybrid":
+            return True
+        if arm.prior == "data":  # where it is the study's own, its refusal says what to do
+            return 1 not in self.unannotated or self.spec.prior == "data"
+        return arm.prior != "annotated" or arm.fraction not in self.unannotated

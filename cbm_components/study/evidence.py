@@ -6,6 +6,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from cbm_components.data.dataset import LesionDataset
 from cbm_components.data.partition import Partition
@@ -16,6 +17,7 @@ from cbm_components.study.outcomes import Ensemble, read_probabilities
 from cbm_components.study.statistics import Bootstrap, Estimate
 
 COMMON_FROM = 10  # test positives
+_LEAST_LABELS = 100  # of a concept, in each diagnosis
 
 
 @dataclass(frozen=True)
@@ -104,8 +106,18 @@ class Evidence:
 
     @cached_property
     def diagnosis_only(self) -> Scores:
-        """Each concept predicted by its training prevalence in the lesion's true diagnosis."""
-        prevalence = ConceptPrior.from_labels(self.development.labels, self.concepts).prevalence.double().numpy()
+        """Each concept predicted by its training prevalence in the lesion's true diagnosis.
+
+        Few training labels would often get a concept's direction wrong, and so make the line easy to beat. Such a
+        concept's prevalence counts the test labels too.
+        """
+        train = self.development.labels
+        is_enough = torch.stack([train[train[:, -1] == y, :-1].isfinite().sum(dim=0) >= _LEAST_LABELS for y in (0, 1)])
+        of_train, of_all = (
+            ConceptPrior.from_labels(part.labels, self.concepts).prevalence
+            for part in (self.development, self._labels_only)
+        )
+        prevalence = of_train.where(is_enough.all(dim=0), of_all).double().numpy()
         concepts = np.where(np.isnan(prevalence).any(axis=0), 0.5, prevalence)[self.labels[:, -1].astype(int)]
         return self.score(np.column_stack([concepts, np.full(len(concepts), np.nan)]))
 

@@ -10,28 +10,35 @@ from cbm_components.study.evidence import Evidence
 from cbm_components.study.experiments import Rows
 
 _RANDOM_ORDERS = 10
+_LEAST_PATIENTS = 10
 _BINS = 10
 _LEAST_A_BIN = 20
 
 
 def concepts(evidence: Evidence, arm: Arm) -> Rows:
-    scores, labels = evidence.scores(arm), evidence.labels
-    visible = np.mean(
-        [(part.train.labels > PRESENT_ABOVE).sum(dim=0).numpy() for part in evidence.partitions(arm.fraction)], axis=0
-    )
-    return [
-        {
+    """An AUC that rests on few patients gets no interval, since one would be far too narrow."""
+    scores, labels, rows = evidence.scores(arm), evidence.labels, []
+    patients = np.array([case.patient_id for case in evidence.test.cases])
+    visible = [(part.train.labels > PRESENT_ABOVE).sum(dim=0).numpy() for part in evidence.partitions(arm.fraction)]
+    for index, name in enumerate(evidence.concepts):
+        present, absent = labels[:, index] > PRESENT_ABOVE, labels[:, index] <= PRESENT_ABOVE
+        row = {
             "concept": name,
-            "test_positives": int((labels[:, index] > PRESENT_ABOVE).sum()),
-            "test_labels": int(np.isfinite(labels[:, index]).sum()),
-            "annotated_positives": round(visible[index]),
-            "auc": scores.concept_aucs[index],
+            "test_labels": int((present | absent).sum()),
+            "test_positives": int(present.sum()),
+            "malignant_positives": int(labels[present, -1].sum()),
+            "annotated_positives": round(np.mean(visible, axis=0)[index]),
             "diagnosis_only_auc": evidence.diagnosis_only.concept_aucs[index].value,
-            "auc_in_benign": scores.concept_aucs_within[0][index],
-            "auc_in_malignant": scores.concept_aucs_within[1][index],
         }
-        for index, name in enumerate(evidence.concepts)
-    ]
+        for column, aucs, among in (
+            ("auc", scores.concept_aucs, True),
+            ("auc_in_benign", scores.concept_aucs_within[0], labels[:, -1] == 0),
+            ("auc_in_malignant", scores.concept_aucs_within[1], labels[:, -1] == 1),
+        ):
+            fewest = min(len(set(patients[side & among])) for side in (present, absent))
+            row[column] = aucs[index] if fewest >= _LEAST_PATIENTS else aucs[index].value
+        rows.append(row)
+    return rows
 
 
 def reliance(evidence: Evidence, arm: Arm) -> Rows:

@@ -137,12 +137,10 @@ def draw_spread(draw_rows: Rows) -> Rows:
     return rows
 
 
-def mean_gain_of_prior(evidence: Evidence, design: Design) -> Estimate | None:
-    """The hybrid's concept AUC over the standard CBM's, averaged over scarce annotation."""
-    if not ({"hybrid", "standard"} <= set(design.spec.methods) and design.low_fractions):
-        return None
+def mean_gain_of_prior(evidence: Evidence, design: Design, fractions: Sequence[float]) -> Estimate:
+    """The hybrid's concept AUC over the standard CBM's, averaged over `fractions`."""
     hybrid, standard = (
-        _averaged(evidence, [design.curves[method, fraction] for fraction in design.low_fractions])["concept_auc"]
+        _averaged(evidence, [design.curves[method, fraction] for fraction in fractions])["concept_auc"]
         for method in ("hybrid", "standard")
     )
     return hybrid - standard

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from cbm_components.bundle.metadata import FORMAT_VERSION, read_versioned
+from cbm_components.bundle.options import PRIOR_SOURCES
 from cbm_components.errors import InputError
-from cbm_components.files import json_text, write_text
+from cbm_components.files import digest, json_text, replacing, write_text
 from cbm_components.study.spec import Spec
 
 RECORD = "study.json"
@@ -18,6 +20,7 @@ TABLES = "tables"
 FIGURES = "figures"
 RUNS = "runs"
 COHORT = "cohort"
+RECIPES = "recipes"
 
 
 @contextmanager
@@ -25,7 +28,7 @@ def claimed(spec: Spec) -> Iterator[None]:
     """Hold the study's folder, unless something else lies under the names that a study writes."""
     out = spec.output_dir
     if not ((out / RECORD).exists() and "format_version" in read_versioned(out / RECORD)):
-        names = (RECORD, REPORT, RESULTS, TABLES, FIGURES, RUNS, COHORT)
+        names = (RECORD, REPORT, RESULTS, TABLES, FIGURES, RUNS, COHORT, RECIPES)
         if taken := [name for name in names if (out / name).exists()]:
             raise InputError(f"{out} is not a study, but holds {', '.join(taken)}. Choose another output_dir.")
     lock = FileLock(out / ".lock", timeout=0)
@@ -37,7 +40,30 @@ def claimed(spec: Spec) -> Iterator[None]:
     except OSError as error:
         raise InputError(f"Cannot write to {out}: {error.strerror}. Choose another output_dir.") from error
     try:
-        write_text(out / RECORD, json_text({"format_version": FORMAT_VERSION, **asdict(spec)}))
+        if not (out / RECORD).exists():
+            write_text(out / RECORD, json_text({"format_version": FORMAT_VERSION}))
         yield
     finally:
         lock.release()
+
+
+def with_own_copies(spec: Spec) -> Spec:
+    """The study with its bundle and prior copied into its folder, so that an edit cannot reach its later runs."""
+    paths = [path for pattern in ("LICENSE", "docs/*", "configs/*") for path in spec.bundle.glob(pattern)]
+    contents = {path.relative_to(spec.bundle).as_posix(): path.read_bytes() for path in paths if path.is_file()}
+    if spec.prior not in PRIOR_SOURCES:
+        contents[Path(spec.prior).name] = Path(spec.prior).read_bytes()
+    identity = digest({name: content.hex() for name, content in contents.items()})
+    copy = spec.output_dir.resolve() / RECIPES / identity[:12] / spec.bundle.name
+    for name, content in contents.items():
+        with replacing(copy / name) as partial:
+            partial.write_bytes(content)
+    prior = spec.prior if spec.prior in PRIOR_SOURCES else str(copy / Path(spec.prior).name)
+    return replace(spec, task=str(copy), prior=prior)
+
+
+def record_finish(spec: Spec, cohort: Path) -> None:
+    """Note the keys behind the report that was just written, and remove the cohorts that it did not use."""
+    write_text(spec.output_dir / RECORD, json_text({"format_version": FORMAT_VERSION, **asdict(spec)}))
+    for outdated in set(cohort.parent.glob("*.pt")) - {cohort}:
+        outdated.unlink()

@@ -46,7 +46,7 @@ class Grid:
         """One for each fold."""
         if arm not in self._jobs:
             options = arm.options(self.spec.seed)
-            identity = digest([self.cohort.path.name, self._identity(options)])
+            identity = digest([self.cohort.key, self._identity(options)])
             self._jobs[arm] = [
                 Job(
                     self.folder / f"{arm.method}-{identity[:12]}-fold{fold}",

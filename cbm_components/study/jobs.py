@@ -71,7 +71,7 @@ def train(job: Job) -> str | None:
                 _open(job).run()
     except Exception as error:  # whatever it is, the other runs go on
         write_text(job.error_log, printed.getvalue() + traceback.format_exc())
-        return str(find_refusal(error) or f"{type(error).__name__}: {first_line(error)}")
+        return _reason(error)
     job.error_log.unlink(missing_ok=True)
     return None
 
@@ -81,7 +81,7 @@ class _TimedEnoughError(Exception):
 
 
 def pilot(job: Job) -> float | str:
-    """The seconds that the job would take, from a few timed steps, or else the refusal that it meets."""
+    """The seconds that the job would take, from a few timed steps, or else why it fails."""
     times: list[float] = []
 
     def note_step() -> None:
@@ -96,13 +96,19 @@ def pilot(job: Job) -> float | str:
             trainer.add_event_handler(Events.ITERATION_COMPLETED, note_step)
             with contextlib.suppress(_TimedEnoughError):
                 trainer.run()
-    except Exception as error:
-        if refusal := find_refusal(error):
-            return str(refusal)
-        raise
+    except Exception as error:  # as in a run
+        return _reason(error)
     timed = times[_PILOT_WARMUP_STEPS - 1 :] if len(times) > _PILOT_WARMUP_STEPS else times
     # Building the workflow and scoring at the end cost about an epoch and half a second.
     return 0.5 + (steps + trainer.state.epoch_length) * (timed[-1] - timed[0]) / max(len(timed) - 1, 1)
+
+
+def _reason(error: BaseException) -> str:
+    if refusal := find_refusal(error):
+        return str(refusal)
+    while error.__cause__:  # MONAI's own message only says which part of the config it was at
+        error = error.__cause__
+    return f"{type(error).__name__}: {first_line(error)}"
 
 
 def _open(job: Job) -> ConfigWorkflow:

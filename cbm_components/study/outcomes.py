@@ -57,7 +57,10 @@ class Ensemble:
         stack = np.full((len(self.jobs), len(self.case_ids), len(self.concepts) + 1), np.nan)
         for fold, job in zip(stack, self.jobs, strict=True):
             concepts = () if job.overrides["method"] == "blackbox" else self.concepts
-            fold[:, -len(concepts) - 1 :] = read_probabilities(job.folder / PREDICTIONS, self.case_ids, concepts)
+            try:
+                fold[:, -len(concepts) - 1 :] = read_probabilities(job.folder / PREDICTIONS, self.case_ids, concepts)
+            except InputError as error:
+                raise InputError(f"The {PREDICTIONS} of {job.folder} is damaged. Delete it to train again.") from error
         return stack
 
     @property

@@ -26,13 +26,10 @@ def with_features(cohort: LesionDataset, network: HybridCBM) -> LesionDataset:
     return replace(cohort, features=torch.cat([network.embed(batch.to(device)).cpu() for batch in batches]))
 
 
-def freeze_backbone(*, network: HybridCBM, cohort: LesionDataset, frozen: bool, seed: int = 0) -> LesionDataset:
+def freeze_backbone(*, network: HybridCBM, cohort: LesionDataset, frozen: bool) -> LesionDataset:
     """What the network trains on: with `frozen`, features in place of crops, so that the backbone never runs again."""
     if not frozen:
         return cohort
-    # Drawn afresh, so that it starts alike whether or not a backbone was built before it.
-    torch.manual_seed(seed)
-    network.diagnosis_head.reset_parameters()
     # Random weights on a thousand features are noise that a few annotations never train away.
     for parameter in _first_head(network).parameters():
         nn.init.zeros_(parameter)

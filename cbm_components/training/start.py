@@ -1,8 +1,10 @@
 """Where training starts from: the backbone's weights and the prior."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import torch
 from ignite.engine import Engine, Events
 
@@ -16,9 +18,23 @@ from cbm_components.model.priors import ConceptPrior
 logger = logging.getLogger(__name__)
 
 
-def start_network(*, network: HybridCBM, weights: str, device: torch.device | str = "cpu") -> HybridCBM:
-    """Give the backbone its starting weights. This is apart from building it, which must need no download."""
+def start_network(
+    *, network: HybridCBM, weights: str, device: torch.device | str = "cpu", head_seed: Sequence[int] = ()
+) -> HybridCBM:
+    """Give the network its starting weights. This is apart from building it, which must need no download.
+
+    Args:
+        network: As it was built.
+        weights: The backbone's; see `Backbone.load_weights`.
+        device: Where it trains.
+        head_seed: Draws the diagnosis head afresh. With the fold in it, fold models do not share their random signs,
+            which with few annotations decide a standard CBM's concepts.
+    """
     network.backbone.load_weights(weights)
+    if head_seed:
+        head = network.diagnosis_head
+        drawn = np.random.default_rng(head_seed).uniform(-1, 1, head.in_features + 1) / head.in_features**0.5
+        network.start_diagnosis_head(torch.from_numpy(drawn[:-1]), drawn[-1])
     return network.to(device)
 
 

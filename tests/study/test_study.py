@@ -115,7 +115,7 @@ def test_a_studys_run_is_the_bundles_own(whole, pristine_cohort, tmp_path):
 def test_identical_runs_are_shared_and_counted_beforehand(whole):
     # Sweep 2 x 2 x 3, standard 3, black box 1, annotated prior 1, two ablations x 2, one more draw x 2; two folds each.
     assert len(finished(whole[0])) == 2 * 23
-    assert "The study has 46 runs" in whole[1]
+    assert ": 46. Done already: 0." in whole[1]
     assert "Estimated time" in whole[1]
 
 
@@ -188,7 +188,7 @@ def test_a_finished_run_is_reused_until_anything_that_decides_it_changes(cohort,
     write_rows(cohort / "manifest.csv", read_rows(cohort / "manifest.csv")[::-1])
     with monkeypatch.context() as patch:
         patch.delattr("cbm_components.data.crops.open_volume")
-        assert "1 are done" in study("out", **keys | {"bootstrap": 100})
+        assert "Done already: 1." in study("out", **keys | {"bootstrap": 100})
     assert finished("out") == first
 
     def edit_text(path, old, new):
@@ -204,13 +204,46 @@ def test_a_finished_run_is_reused_until_anything_that_decides_it_changes(cohort,
     ]
     for change in changes:
         change()
-        assert "0 are done" in study("out", "--dry_run", **keys)
+        assert "Done already: 0." in study("out", "--dry_run", **keys)
         for job in Path("out/runs").iterdir():
             assert job.name in first
         with monkeypatch.context() as patch:  # so that the next change is set against this one
             patch.setattr(conduct, "write_report", lambda *given: [])
             study("out", **keys)
         first = finished("out")
+
+
+def test_an_edit_during_a_study_and_a_later_dry_run_change_nothing(pristine_cohort, tmp_path, monkeypatch):
+    bundle, open_job = shutil.copytree(BUNDLES / "lidc", tmp_path / "mine"), jobs._open
+
+    def editing(job):
+        (bundle / "configs/quick.json").write_text('{"image_size": 16, "batch_size": 7}')
+        return open_job(job)
+
+    monkeypatch.setattr(jobs, "_open", editing)
+    study("out", **TINY | {"task": bundle}, dataset_dir=pristine_cohort)
+    assert [read_json(path)["config"]["batch_size"] for path in Path("out").glob("runs/*/run.json")] == [64]
+    kept = {path: path.read_bytes() for path in [Path("out/study.json"), *Path("out/cohort").iterdir()]}
+    study("out", "--dry_run", **TINY | {"settings": {"phantoms": 40, "image_size": 20}})
+    assert all(path.read_bytes() == content for path, content in kept.items())
+
+
+def test_fold_models_do_not_share_a_random_head(whole):
+    runs = sorted(
+        row["run"] for row in table(whole[0], "runs") if (row["method"], row["fraction"]) == ("standard", "0.0")
+    )
+    first, second = (torch.load(whole[0] / "runs" / run / "models/heads.pt")["initial_weight"] for run in runs)
+    assert not torch.equal(first.sign(), second.sign())
+
+
+def test_the_diagnosis_only_line_stands_without_training_labels(cohort):
+    edit_manifest(cohort, lambda row: dict.fromkeys(CONCEPTS, "") if row["split"] == "train" else {})
+    study("out", **TINY, dataset_dir=cohort, prior="manual", experiments=["priors"])
+    test = [row for row in read_rows(cohort / "manifest.csv") if row["split"] == "test"]
+    for row in table("out", "concepts"):
+        auc = roc_auc_score([int(case[row["concept"]]) for case in test], [int(case["malignant"]) for case in test])
+        assert float(row["diagnosis_only_auc"]) == pytest.approx(max(auc, 1 - auc), abs=1e-6)
+    assert {row["prior"] for row in table("out", "priors")} == {"manual", "none"}
 
 
 def test_a_failed_run_is_reported_and_retried_and_the_others_go_on(pristine_cohort, monkeypatch):
@@ -233,7 +266,7 @@ def test_a_failed_run_is_reported_and_retried_and_the_others_go_on(pristine_coho
         ("1", True),
         ("0", False),
     ]
-    assert "1 are done" in study("out", **keys)
+    assert "Done already: 1." in study("out", **keys)
     assert "are missing" not in Path("out/report.html").read_text()
     assert not list(Path("out").glob("runs/*.log"))
 

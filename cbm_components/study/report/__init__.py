@@ -82,7 +82,8 @@ def _tables(evidence: Evidence, design: Design, results: Rows) -> dict[str, Rows
         tables["gains"] = marginal_gains([row for row in results if row["method"] == focus.method])
     if focus and evidence.ensemble(focus).jobs:
         examine = (examination.concepts, examination.reliance, examination.oracle, examination.checks)
-        tables |= {make.__name__: make(evidence, focus) for make in examine}
+        folds = {"folds": len(evidence.ensemble(focus).jobs)}
+        tables |= {make.__name__: [row | folds for row in make(evidence, focus)] for make in examine}
     fraction = focus.fraction if focus else design.spec.fractions[0]
     arms = [arm for arm in design.curves.values() if arm.fraction == fraction and evidence.ensemble(arm).jobs]
     return tables | {"reliability": examination.reliability(evidence, arms)}

@@ -4,16 +4,17 @@ from itertools import pairwise
 
 from cbm_components.study.design import Design
 from cbm_components.study.evidence import Evidence
-from cbm_components.study.experiments import Rows, mean_gain_of_prior
-from cbm_components.study.report.cells import METHOD_NAMES, percent, with_interval
+from cbm_components.study.experiments import Rows, mean_gain_of_prior, prior_name
+from cbm_components.study.report.cells import percent, with_interval
 from cbm_components.study.statistics import Estimate
 
 _MOST_OF_THE_GAIN = 0.8
+_HELPED = ("helped", "hurt", "made no clear difference")
 
 
 def marginal_gains(lead: Rows) -> Rows:
     """One method's curve, with what each step along it buys for every ten further annotated patients."""
-    kept = ("annotated_patients", "fraction", "concept_auc", "concept_gain_over_diagnosis_only")
+    kept = ("annotated_patients", "fraction", "concept_auc", "concept_gain_over_diagnosis_only", "folds")
     rows = [{name: row[name] for name in kept} for row in lead]
     for earlier, row in pairwise(rows):
         if (added := row["annotated_patients"] - earlier["annotated_patients"]) > 0:
@@ -28,60 +29,80 @@ def answer(evidence: Evidence, design: Design, curves: Rows, priors: Rows) -> li
         return [f"The black box's diagnosis AUC is {with_interval(row['diagnosis_auc'])}." for row in curves[:1]]
     lead = [row for row in curves if row["method"] == design.focus.method]
     focus = next(row for row in lead if row["fraction"] == design.focus.fraction)
-    paragraphs = [_annotations(evidence, lead), _prior(evidence, design, focus, priors), _diagnosis(focus)]
+    is_whole = all(row.get("folds", design.spec.folds) == design.spec.folds for row in curves)
+    paragraphs = [
+        "" if is_whole else "Runs are missing, so some of these figures average fewer fold models than others.",
+        annotation_verdict(evidence.diagnosis_only.concept_auc, lead),
+        " ".join(filter(None, [_prior(evidence, design), _other_priors(focus, priors)])),
+        _diagnosis(focus),
+    ]
     return list(filter(None, paragraphs))
 
 
-def _annotations(evidence: Evidence, lead: Rows) -> str:
-    line, name = (
-        evidence.diagnosis_only.concept_auc,
-        METHOD_NAMES[lead[0]["method"]].replace("Hy", "hy").replace("St", "st"),
-    )
+def annotation_verdict(line: Estimate, lead: Rows) -> str:
+    """What annotation buys one method above the diagnosis-only `line`."""
+    name = f"{lead[0]['method']} CBM"
     if not line.is_defined:
         return "Concepts cannot be scored, since none is both present and absent in the test split. Annotate it."
-    if not (scored := [row for row in lead if row["concept_auc"].is_defined]):
+    scored = list({row["annotated_patients"]: row for row in lead if row["concept_auc"].is_defined}.values())
+    if not scored:
         return f"No run of the {name} has finished."
     first, last = scored[0], scored[-1]
-    text = f"Knowing only each lesion's diagnosis gives a mean concept AUC of {line.value:.3f}. The {name} gives "
-    text += " and ".join(
+    ends = " and ".join(
         f"{row['concept_auc'].value:.3f} with {row['annotated_patients']} annotated patients"
-        for row in ([first, last] if len(scored) > 1 else [first])
+        for row in (scored if first is last else (first, last))
     )
-    above = [row for row in scored if row["concept_gain_over_diagnosis_only"].interval[0] > 0]
-    if not above:
-        return f"{text}. At no count is it clearly above that line."
-    text += (
-        f". It is first clearly above that line with {above[0]['annotated_patients']} patients, by "
-        f"{with_interval(above[0]['concept_gain_over_diagnosis_only'])}."
+    sentences = [
+        f"Knowing only each lesion's diagnosis gives a mean concept AUC of {line.value:.3f}. The {name} gives {ends}."
+    ]
+    if first["patients_read"] > first["patients_in_loss"]:
+        uses = [
+            use
+            for use in ("prior", "validation")
+            if first[f"patients_in_{use}"] > first["patients_in_loss"] * (use == "prior")
+        ]
+        readers = " and ".join({"prior": "its prior", "validation": "the choice of λd"}[use] for use in uses)
+        sentences.append(
+            f"Even the first rests on the concept labels of {first['patients_read']} patients, through {readers}."
+        )
+    gain = "concept_gain_over_diagnosis_only"
+    if not (above := [row for row in scored if row[gain].interval[0] > 0]):
+        return " ".join([*sentences, "At no count is it clearly above the diagnosis-only line."])
+    sentences.append(
+        f"It is first clearly above the diagnosis-only line with {above[0]['annotated_patients']} annotated patients, "
+        f"by {with_interval(above[0][gain])}."
     )
-    most = _MOST_OF_THE_GAIN * last["concept_gain_over_diagnosis_only"].value
-    enough = next((row for row in scored if row["concept_gain_over_diagnosis_only"].value >= most > 0), last)
+    enough = next((row for row in scored if row[gain].value >= _MOST_OF_THE_GAIN * last[gain].value > 0), last)
     if enough is not last:
         few, many = enough["annotated_patients"], last["annotated_patients"]
-        text += f" With {few} it has at least {percent(_MOST_OF_THE_GAIN)} of the gain that {many} bring."
-    return text
+        sentences.append(f"With {few} it has at least {percent(_MOST_OF_THE_GAIN)} of the gain that {many} bring.")
+    return " ".join(sentences)
 
 
-def _prior(evidence: Evidence, design: Design, focus: dict, priors: Rows) -> str:
-    gain = mean_gain_of_prior(evidence, design)
-    if gain is None or not gain.is_defined:
+def _prior(evidence: Evidence, design: Design) -> str:
+    # With no annotation nothing ties a standard CBM's concepts to their names, and any prior would seem to win.
+    fractions = [fraction for fraction in design.low_fractions if fraction not in design.unannotated]
+    if not fractions and design.focus and design.focus.fraction not in design.unannotated:
+        fractions = [design.focus.fraction]
+    if not ({"hybrid", "standard"} <= {*design.spec.methods} and fractions):
         return ""
-    low = design.low_fractions
-    span = " to ".join(map(percent, dict.fromkeys([low[0], low[-1]])))
-    text = (
-        f"The {focus['prior']} prior {_verdict(gain, 'helped', 'hurt', 'made no clear difference')}: at {span} "
-        f"annotation it changed the mean concept AUC by {with_interval(gain)} against the standard CBM."
+    if not (gain := mean_gain_of_prior(evidence, design, fractions)).is_defined:
+        return ""
+    span = " to ".join(map(percent, dict.fromkeys([fractions[0], fractions[-1]])))
+    return (
+        f"The {prior_name(design.hybrid(0))} prior {verdict(gain, *_HELPED)}: at {span} annotation it changed the mean "
+        f"concept AUC by {with_interval(gain)} against the standard CBM."
     )
-    if focus["patients_read"] > focus["patients_in_loss"]:
-        text += (
-            f" That is not free: at {percent(focus['fraction'])}, {focus['patients_in_loss']} patients count as "
-            f"annotated in some fold, but the labels of {focus['patients_read']} were read."
-        )
-    for row in priors:
-        if row["prior"] in {"annotated", "manual"} - {focus["prior"]} and row["fraction"] == focus["fraction"]:
-            change = with_interval(row["concept_gain_over_standard"])
-            text += f" The {row['prior']} prior reads no more than the loss does, and changed it there by {change}."
-    return text
+
+
+def _other_priors(focus: dict, priors: Rows) -> str:
+    return " ".join(
+        f"At {percent(row['fraction'])}, the {row['prior']} prior, which read {row['patients_in_prior']} patients' "
+        f"labels, {verdict(gain, *_HELPED)}: {with_interval(gain)}."
+        for row in priors
+        if row["fraction"] == focus["fraction"] and row["prior"] != focus["prior"] and row["annotated_patients"]
+        if (gain := row["concept_gain_over_standard"]) and gain.is_defined
+    )
 
 
 def _diagnosis(focus: dict) -> str:
@@ -92,10 +113,10 @@ def _diagnosis(focus: dict) -> str:
     gap = focus["diagnosis_gain_over_blackbox"]
     if gap is None or not gap.is_defined:
         return f"{text}."
-    verdict = _verdict(gap, "above", "below", "not clearly apart from")
-    return f"{text}: {verdict} the black box, by {with_interval(gap)}."
+    side = verdict(gap, "above", "below", "not clearly apart from")
+    return f"{text}: {side} the black box, by {with_interval(gap)}."
 
 
-def _verdict(difference: Estimate, better: str, worse: str, unclear: str) -> str:
+def verdict(difference: Estimate, better: str, worse: str, unclear: str) -> str:
     low, high = difference.interval
     return better if low > 0 else worse if high < 0 else unclear
