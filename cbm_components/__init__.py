@@ -48,6 +48,7 @@ _EXPORTS = {
     "training.resume": ["ResumeHandler"],
     "training.run_folder": ["RunFolder"],
     "training.schedule": ["EpochSelector", "LearningRateSchedule"],
+    "training.warm_start": ["lesions_seen_by"],
     "training.start": ["PriorInitializationHandler", "select_prior", "start_network"],
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}

@@ -21,7 +21,8 @@ _MODEL_IDS = ("network_def", "preprocessing", "phantoms")
 def portable_training_config(config: dict[str, Any]) -> dict[str, Any]:
     """The config as it ran, without this machine's paths. A prior file travels as the bundle's manual prior."""
     prior = config["prior"] if config["prior"] in PRIOR_SOURCES else "manual"
-    return {**config, **LOCAL_SETTINGS, "prior": prior, "weights": Path(config["weights"]).name}
+    names = {key: Path(config[key]).name for key in ("weights", "init_from") if config.get(key)}
+    return {**config, **LOCAL_SETTINGS, "prior": prior, **names}
 
 
 def with_trained_model(config: dict[str, Any], training: dict[str, Any]) -> dict[str, Any]:

@@ -8,7 +8,20 @@ from cbm_components.bundle.facts import RESEARCH_ONLY
 def model_card(metadata: dict[str, Any], metrics: dict[str, Any]) -> str:
     """Describe this one model, since the figures in its source bundle's README are another's."""
     train = metrics["train"]
-    splits = {name: metrics[name] for name in ("validation", "test") if metrics[name]}
+    origin = (
+        f"Trained on {train['lesions']} lesions of {train['patients']} patients, {train['annotated_patients']} of "
+        f"them with concept annotations (fold {metrics['fold']}, seed {metrics['seed']})."
+    )
+    return _card(metadata, origin, {name: metrics[name] for name in ("validation", "test") if metrics[name]})
+
+
+def recalibrated_card(metadata: dict[str, Any]) -> str:
+    origin = "Trained on one cohort and recalibrated on another, which is the validation below."
+    return _card(metadata, origin, {"validation": metadata["validation"]})
+
+
+def _card(metadata: dict[str, Any], origin: str, splits: dict[str, Any]) -> str:
+    training = metadata["training"]
     rows = {
         "diagnosis": [scores["diagnosis_auc"] for scores in splits.values()],
         "mean of concepts": [scores["concept_auc"] for scores in splits.values()],
@@ -27,9 +40,8 @@ def model_card(metadata: dict[str, Any], metrics: dict[str, Any]) -> str:
         RESEARCH_ONLY,
         "",
         *(["**Trained on generated phantoms. It refuses real images.**", ""] * metadata["trained_on_phantoms"]),
-        f"- Method: {metrics['method']}. Prior: {metrics['prior'] or 'none'}.",
-        f"- Trained on {train['lesions']} lesions of {train['patients']} patients, {train['annotated_patients']} of "
-        f"them with concept annotations (fold {metrics['fold']}, seed {metrics['seed']}).",
+        f"- Method: {training['method']}. Prior: {training['prior'] or 'none'}.",
+        f"- {origin}",
         f"- What malignancy means: {metadata['label_meaning']}",
         f"- Calibrated where {metadata['calibration_prevalence']:.0%} of lesions were malignant.",
         f"- At its operating threshold of {metadata['operating_threshold']:.2f}, validation sensitivity is "

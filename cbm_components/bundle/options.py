@@ -104,12 +104,14 @@ OPTIONS = {
     "bundle_root": _FOLDER,
     "dataset_dir": _FOLDER,
     "output_dir": _FOLDER,
+    "recalibrate_to": _FOLDER,
     "cache_dir": _FOLDER,
     "phantoms": _whole(20, 100_000),
     "concepts": Option(
         f"a list of different names, none of them malignancy or {', '.join(COLUMNS)}", _are_concepts, _as_names
     ),
     "label_meaning": _text("a sentence in quotation marks"),
+    "cohort_label_meaning": _text("a sentence in quotation marks", optional=True),
     "method": _choice(*METHODS),
     "prior": _text(
         f"{', '.join(PRIOR_SOURCES)} or the path of a YAML file that exists",
@@ -123,6 +125,7 @@ OPTIONS = {
     "device": _text("cpu, or cuda or cuda:N for a GPU that this machine has", _is_device),
     "backbone": _text("small_cnn, med3d_resnet18, densenet121 or a timm model's name"),
     "weights": _text("default, random or a file's path"),
+    "init_from": _text("the folder of a trained bundle", optional=True),
     "image_size": _whole(16, 2048),
     "crop_mm": _POSITIVE,
     "spatial_dims": _choice(2, 3),

@@ -99,11 +99,15 @@ class TrainedBundle:
                 "Give it real images: for a bundle's config, pass --dataset_dir with the folder of your manifest.csv."
             )
 
+    def seen_lesions(self) -> set[str]:
+        """The `Case.content` of each lesion that trained or calibrated the model, if it has kept its record."""
+        return set(read_versioned(self.root / RECORD)["seen_lesions"]) if (self.root / RECORD).exists() else set()
+
     def select(self, cohort: LesionDataset, split: str) -> LesionDataset:
         """The `test` or `validation` lesions, divided as in training, or `all` of them."""
         self.admit(cohort)
         chosen = cohort if split == "all" else self._held_out(cohort, split)
-        seen = set(read_versioned(self.root / RECORD)["seen_lesions"]) if (self.root / RECORD).exists() else set()
+        seen = self.seen_lesions()
         repeats = [case.case_id for case in chosen.cases if case.content in seen]
         if repeats and split != "validation":
             found = (

@@ -1,6 +1,7 @@
 """A cohort divided for one run."""
 
 import logging
+from collections.abc import Collection
 from dataclasses import replace
 
 import torch
@@ -32,6 +33,7 @@ class Partition:
         seed: Decides the folds, the annotation draw and, unless the manifest states it, the test split.
         annotation_fraction: The share of training patients who keep whatever concept labels they have.
         annotation_seed: Draws other annotated patients within the same folds. By default it is `seed`.
+        seen_before: The `Case.content` of the lesions that the starting model has learned from.
 
     Attributes:
         train: What the network learns from: hidden labels are NaN, like blank ones.
@@ -47,6 +49,7 @@ class Partition:
         seed: int = 0,
         annotation_fraction: float = 1,
         annotation_seed: int | None = None,
+        seen_before: Collection[str] = (),
     ) -> None:
         if fold not in range(FOLDS) or not 0 <= annotation_fraction <= 1:
             raise InputError(
@@ -84,7 +87,12 @@ class Partition:
                 if case.content in seen
             ],
         )
-        self.seen_lesions = sorted(seen)
+        if repeats := [case.case_id for case in self.test.cases if case.content in seen_before]:
+            raise InputError(
+                f"{len(repeats)} test lesions, such as {repeats[0]!r}, trained or validated the model in --init_from, "
+                "so they are no test. Take their patients out of the test split."
+            )
+        self.seen_lesions = sorted({*seen, *seen_before})
 
         annotated = draw_annotated_patients(
             train.patients, annotation_fraction, seed if annotation_seed is None else annotation_seed

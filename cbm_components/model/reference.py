@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from cbm_components.errors import InputError
-from cbm_components.model.weights import read_tensors
+from cbm_components.model.weights import read_tensors, save_tensors
 
 _COMPONENTS = 32
 _LESIONS_A_COMPONENT = 8
@@ -63,8 +63,7 @@ class TrainingReference:
         return cls(**tensors)
 
     def save(self, path: Path) -> None:
-        with path.open("wb") as file:
-            torch.save(asdict(self), file)
+        save_tensors(asdict(self), path)
 
     def warnings(self, images: Tensor, features: Tensor) -> list[list[str]]:
         """For each lesion, the ways in which it is unlike the training lesions."""

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from cbm_components.errors import InputError, first_line
+from cbm_components.files import replacing
 
 
 def read_tensors(path: Path, *, unwrap: str | None = None) -> dict[str, Tensor]:
@@ -38,6 +39,11 @@ def read_tensors(path: Path, *, unwrap: str | None = None) -> dict[str, Tensor]:
     if others := [str(key) for key, value in content.items() if not isinstance(value, Tensor)]:
         raise InputError(f"{path} has entries that are not tensors: {_some(others)}. {remedy}")
     return dict(content)
+
+
+def save_tensors(tensors: Mapping[str, Tensor], path: Path) -> None:
+    with replacing(path) as partial, partial.open("wb") as file:
+        torch.save({key: value.cpu().contiguous() for key, value in tensors.items()}, file)
 
 
 def read_backbone_tensors(path: Path) -> dict[str, Tensor]:

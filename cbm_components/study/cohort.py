@@ -10,6 +10,8 @@ from monai.bundle import ConfigParser
 from torch import Tensor
 
 from cbm_components import __version__
+from cbm_components.bundle.metadata import MODEL
+from cbm_components.bundle.shipped import find_bundle
 from cbm_components.data.dataset import Case, LesionDataset, manifest_in
 from cbm_components.data.images import image_digest
 from cbm_components.data.manifest import BadRow, Lesion, read_manifest
@@ -56,7 +58,7 @@ def store_cohort(recipe: ConfigParser, folder: Path, *, keep_pixels: bool) -> St
     is_frozen = recipe.get("frozen", False)
     keep_pixels = keep_pixels or not is_frozen
     embedding = [recipe.get(name) for name in ("network_def", "backbone", "views", "weights", "seed")] * is_frozen
-    weights = Path(recipe["weights"])
+    weights = find_bundle(start) / MODEL if (start := recipe.get("init_from")) else Path(recipe["weights"])
     key = digest([__version__, _data_digest(recipe), embedding, weights.is_file() and file_digest(weights)])[:16]
     path = folder / f"{key}-{'crops' if keep_pixels else 'features'}.pt"
     if not path.exists():

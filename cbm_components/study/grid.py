@@ -9,6 +9,7 @@ from monai.bundle import ConfigParser
 from cbm_components.bundle.configs import LOCAL_SETTINGS
 from cbm_components.bundle.metadata import MANUAL_PRIOR
 from cbm_components.bundle.options import PRIOR_SOURCES
+from cbm_components.bundle.shipped import find_bundle
 from cbm_components.files import digest
 from cbm_components.model.prior_file import read_prior
 from cbm_components.study.cohort import StoredCohort
@@ -22,6 +23,8 @@ def shared_overrides(spec: Spec) -> dict[str, Any]:
     settings = {**spec.settings, "seed": spec.seed, "evaluate_test": True}
     if Path(str(settings.get("weights"))).is_file():
         settings["weights"] = str(Path(settings["weights"]).resolve())
+    if settings.get("init_from"):
+        settings["init_from"] = str(find_bundle(settings["init_from"]).resolve())
     return {**settings, "dataset_dir": spec.dataset_dir and str(spec.dataset_dir.resolve())}
 
 
@@ -86,4 +89,5 @@ class Grid:
             if features is not None:
                 absent = {"_target_": f"{package}.AbsentBackbone", "num_features": features.shape[-1]}
                 overrides["network_def#backbone"] = absent
+                overrides |= {"network#init_from": None} if self.config.get("init_from") else {}
         return overrides

@@ -3,11 +3,10 @@
 import logging
 import shutil
 import sys
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import torch
 from ignite.engine import Engine, Events
 from monai.engines import SupervisedEvaluator
 from monai.inferers import Inferer
@@ -36,11 +35,13 @@ from cbm_components.files import json_text, read_json, replacing, write_text
 from cbm_components.model.network import HybridCBM
 from cbm_components.model.priors import ConceptPrior
 from cbm_components.model.reference import TrainingReference
-from cbm_components.training.calibration import fit_calibration
-from cbm_components.training.evaluation import nulled, score, write_split_predictions
+from cbm_components.model.weights import save_tensors
+from cbm_components.training.calibration import calibrate
+from cbm_components.training.evaluation import write_split_predictions
 from cbm_components.training.metrics import compute_drift
 from cbm_components.training.run_folder import RunFolder, package_versions
 from cbm_components.training.schedule import EpochSelector
+from cbm_components.training.scores import nulled, score
 
 _PHANTOM_MEANING = "A label drawn at random for a generated phantom. It says nothing of real lesions."
 
@@ -94,7 +95,7 @@ class BundleWriter:
 
     def __call__(self, trainer: Any) -> None:
         network, partition = trainer.network, self.partition
-        by_split = {"validation": _calibrate(network, _predict(trainer, partition.validation, "Validating"))}
+        by_split = {"validation": calibrate(network, _predict(trainer, partition.validation, "Validating"))}
         if self.evaluate_test and len(partition.test):
             by_split["test"] = _predict(trainer, partition.test, "Testing")
 
@@ -114,7 +115,7 @@ class BundleWriter:
             self._write_bundle(network, self._metadata(network, identity, metrics), metrics)
         else:
             weights = {key: value for key, value in network.state_dict().items() if not key.startswith("backbone.")}
-            _save_weights(weights, self.folder.path / HEADS)
+            save_tensors(weights, self.folder.path / HEADS)
         write_split_predictions(self.folder.path / PREDICTIONS, by_split)
         self.folder.finish(metrics)
         logger.info("The trained %s in %s.", "bundle is" if self.keep_backbone else "heads are", self.folder.path)
@@ -124,8 +125,7 @@ class BundleWriter:
         lesions = self.partition.train
         train = _predict(trainer, lesions, "Describing the training lesions", trainer.inferer)
         trainer.network.concept_mean.copy_(train.logits[:, :-1].sigmoid().mean(dim=0))
-        with replacing(self.folder.path / REFERENCE) as partial:
-            TrainingReference.fit(lesions.images, train.features, validation.features).save(partial)
+        TrainingReference.fit(lesions.images, train.features, validation.features).save(self.folder.path / REFERENCE)
 
     def _metadata(self, network: HybridCBM, identity: dict[str, Any], metrics: dict[str, Any]) -> dict[str, Any]:
         packages = package_versions()
@@ -175,12 +175,7 @@ class BundleWriter:
             write_text(out / "configs" / file_name, json_text(with_trained_model(content, training)))
         write_text(out / METADATA, json_text(metadata))
         write_text(out / "docs" / "README.md", model_card(metadata, metrics))
-        _save_weights(network.state_dict(), out / MODEL)
-
-
-def _save_weights(weights: dict[str, torch.Tensor], path: Path) -> None:
-    with replacing(path) as partial, partial.open("wb") as file:
-        torch.save({key: value.cpu().contiguous() for key, value in weights.items()}, file)
+        save_tensors(network.state_dict(), out / MODEL)
 
 
 def _predict(trainer: Any, dataset: LesionDataset, description: str, inferer: Inferer | None = None) -> Predictions:
@@ -188,13 +183,3 @@ def _predict(trainer: Any, dataset: LesionDataset, description: str, inferer: In
     batches = OrderedBatches(dataset=dataset, batch_size=trainer.data_loader.batch_size)
     evaluator = SupervisedEvaluator(trainer.state.device, batches, trainer.network, inferer=inferer, decollate=False)
     return predict(evaluator, description)
-
-
-def _calibrate(network: HybridCBM, validation: Predictions) -> Predictions:
-    """Calibrate the network on its validation predictions, and return those as it now gives them."""
-    scale, shift = fit_calibration(validation.logits[:, -1], validation.dataset.labels[:, -1])
-    network.logit_scale.fill_(scale)
-    network.logit_shift.fill_(shift)
-    logits = validation.logits.clone()
-    logits[:, -1] = scale * logits[:, -1] + shift
-    return replace(validation, logits=logits)

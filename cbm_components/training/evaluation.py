@@ -1,6 +1,5 @@
-"""The scores that a run or an evaluation reports."""
+"""What `evaluate.json` runs."""
 
-import math
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,36 +9,14 @@ from monai.engines import SupervisedEvaluator
 
 from cbm_components.bundle.metadata import METRICS, PREDICTIONS
 from cbm_components.bundle.trained import TrainedBundle
+from cbm_components.errors import InputError
 from cbm_components.explain.predictions import Predictions, predict
 from cbm_components.files import csv_text, json_text, refuse_to_replace, write_text
-from cbm_components.model.priors import PRESENT_ABOVE
-from cbm_components.training.metrics import compute_concept_aucs, compute_diagnosis_auc, mean_of_defined
+from cbm_components.training.recalibration import write_recalibrated
+from cbm_components.training.scores import score
 
 # What every result says of the model that it is about.
 IDENTITY = ("method", "prior", "annotation_fraction", "fold", "seed")
-
-
-def nulled(scores: Mapping[str, float]) -> dict[str, float | None]:
-    """Scores as JSON can hold them: an undefined one is null."""
-    return {name: None if math.isnan(score) else score for name, score in scores.items()}
-
-
-def score(predictions: Predictions, threshold: float) -> dict[str, Any]:
-    dataset, logits = predictions.dataset, predictions.logits
-    aucs = compute_concept_aucs(logits, dataset.labels)
-    means = {"diagnosis_auc": compute_diagnosis_auc(logits, dataset.labels), "concept_auc": mean_of_defined(aucs)}
-    is_right = ((logits[:, -1].sigmoid() >= threshold) == dataset.labels[:, -1]).double()
-    for name, diagnosis in (("sensitivity", 1), ("specificity", 0)):
-        means[name] = float(is_right[dataset.labels[:, -1] == diagnosis].mean())
-    positives = (dataset.labels[:, : len(aucs)] > PRESENT_ABOVE).sum(dim=0).tolist()
-    return {
-        **nulled(means),
-        "concepts_scored": sum(not math.isnan(auc) for auc in aucs),
-        "concept_aucs": nulled(dict(zip(predictions.concepts, aucs, strict=True))),
-        "concept_positives": dict(zip(predictions.concepts, positives, strict=True)),
-        "lesions": len(dataset),
-        "patients": len(dataset.patients),
-    }
 
 
 def write_split_predictions(path: Path, by_split: Mapping[str, Predictions]) -> None:
@@ -53,13 +30,26 @@ def write_evaluation(
     split: str,
     output_dir: str | None = None,
     overwrite: bool = False,
+    recalibrate_to: str | None = None,
+    label_meaning: str | None = None,
 ) -> None:
-    """Print a split's scores as JSON. With `output_dir`, also write them and the predictions there."""
+    """Print a split's scores as JSON. With `output_dir`, also write them and the predictions there.
+
+    With `recalibrate_to`, also write there a copy of the bundle that is calibrated on these lesions, whose label means
+    `label_meaning`. The scores are those of the bundle as it was.
+    """
+    if recalibrate_to and Path(recalibrate_to).exists():
+        raise InputError(f"--recalibrate_to {recalibrate_to} exists. Give a new folder; the bundle is copied there.")
+    if label_meaning and not recalibrate_to:
+        raise InputError("--cohort_label_meaning is for a recalibration. Add --recalibrate_to, or drop it.")
     refuse_to_replace(output_dir, [METRICS, PREDICTIONS], overwrite)
     predictions = predict(evaluator)
     identity = {key: bundle.training[key] for key in IDENTITY}
     on_phantoms = bundle.metadata["trained_on_phantoms"]
     text = json_text({**identity, "trained_on_phantoms": on_phantoms, split: score(predictions, bundle.threshold)})
+    if recalibrate_to:
+        network: Any = evaluator.network
+        write_recalibrated(Path(recalibrate_to), bundle, network, predictions, label_meaning)
     if output_dir:
         write_split_predictions(Path(output_dir) / PREDICTIONS, {split: predictions})
         write_text(Path(output_dir) / METRICS, text)

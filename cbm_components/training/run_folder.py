@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 from cbm_components import __version__
 from cbm_components.bundle.configs import LOCAL_SETTINGS
 from cbm_components.bundle.metadata import FORMAT_VERSION, METRICS, MODEL, PREDICTIONS, RECORD, read_versioned
+from cbm_components.bundle.shipped import TASKS
 from cbm_components.errors import InputError
 from cbm_components.files import json_text, write_text
 
@@ -113,6 +114,14 @@ class RunFolder:
     def _refuse_obstacle(self) -> None:
         if obstacle := self._obstacle(self.path):
             raise InputError(f"{self.path} {obstacle}")
+        if (
+            (start := self.config.get("init_from"))
+            and start not in TASKS
+            and Path(start).resolve() == self.path.resolve()
+        ):
+            raise InputError(
+                f"{self.path} is the model in --init_from, which would be lost. Choose another --output_dir."
+            )
         for option in ("dataset_dir", "prior", "weights"):
             given = Path(self.config.get(option) or ".").resolve()
             if given.exists() and any(given.is_relative_to(self.path.resolve() / name) for name in _WRITTEN):

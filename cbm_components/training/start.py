@@ -14,12 +14,20 @@ from cbm_components.errors import InputError
 from cbm_components.model.network import HybridCBM
 from cbm_components.model.prior_file import read_prior
 from cbm_components.model.priors import ConceptPrior
+from cbm_components.training.warm_start import warm_start
 
 logger = logging.getLogger(__name__)
 
 
 def start_network(
-    *, network: HybridCBM, weights: str, device: torch.device | str = "cpu", head_seed: Sequence[int] = ()
+    *,
+    network: HybridCBM,
+    weights: str,
+    device: torch.device | str = "cpu",
+    head_seed: Sequence[int] = (),
+    init_from: str | None = None,
+    modality: str = "",
+    frozen: bool = False,
 ) -> HybridCBM:
     """Give the network its starting weights. This is apart from building it, which must need no download.
 
@@ -29,12 +37,18 @@ def start_network(
         device: Where it trains.
         head_seed: Draws the diagnosis head afresh. With the fold in it, fold models do not share their random signs,
             which with few annotations decide a standard CBM's concepts.
+        init_from: A trained bundle to fine-tune. It takes the place of `weights`.
+        modality: The kind of image that this run reads, which must be that bundle's.
+        frozen: Whether the heads will train on frozen features, and so start afresh.
     """
-    network.backbone.load_weights(weights)
     if head_seed:
         head = network.diagnosis_head
         drawn = np.random.default_rng(head_seed).uniform(-1, 1, head.in_features + 1) / head.in_features**0.5
         network.start_diagnosis_head(torch.from_numpy(drawn[:-1]), drawn[-1])
+    if init_from:
+        warm_start(network, init_from, modality, backbone_only=frozen)
+    else:
+        network.backbone.load_weights(weights)
     return network.to(device)
 
 

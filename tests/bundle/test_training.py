@@ -70,7 +70,7 @@ def test_a_run_records_how_it_was_made(run, pristine_cohort):
     record, metadata, metrics = (
         read_json(run / name) for name in ("run.json", "configs/metadata.json", "metrics.json")
     )
-    assert (record["format_version"], record["seed"], record["config"]["fold"]) == (1, 3, 1)
+    assert (record["format_version"], record["seed"], record["config"]["fold"]) == (2, 3, 1)
     assert record["config"]["dataset_dir"] == str(pristine_cohort)
     assert record["data_fingerprint"] == metadata["training"]["data_fingerprint"]
     assert record["packages"]["torch"] == version("torch")
@@ -101,7 +101,13 @@ def test_a_new_task_is_a_copied_bundle_with_another_list(tmp_path, cohort):
     edit_manifest(cohort, lambda row: {"Big One": row["large"], "spiky": row["spiculation"]})
     train(tmp_path / "run", bundle, dataset_dir=cohort)
     infer(tmp_path / "run", dataset_dir=cohort, output_dir="out")
-    assert list(read_rows(tmp_path / "out/predictions.csv")[0]) == ["case_id", "malignancy", "Big One", "spiky"]
+    assert list(read_rows(tmp_path / "out/predictions.csv")[0]) == [
+        "case_id",
+        "malignancy",
+        "Big One",
+        "spiky",
+        "input_warning",
+    ]
 
 
 @pytest.mark.parametrize("enabled", [True, False])
@@ -139,7 +145,7 @@ def test_the_baselines_train_and_predict_with_no_prior(tmp_path, method, concept
     metrics = train(tmp_path / "run", method=method, annotation_fraction=0)
     assert (metrics["method"], metrics["prior"], list(metrics["test"]["concept_aucs"])) == (method, None, concepts)
     infer(tmp_path / "run", output_dir="out")
-    assert list(read_rows(tmp_path / "out/predictions.csv")[0]) == ["case_id", "malignancy", *concepts]
+    assert list(read_rows(tmp_path / "out/predictions.csv")[0]) == ["case_id", "malignancy", *concepts, "input_warning"]
 
 
 def test_the_test_split_can_be_left_unscored(tmp_path):

@@ -319,6 +319,14 @@ def test_frozen_features_are_computed_once_and_a_kept_model_predicts_as_its_run_
             assert value == pytest.approx(float(row[name]), abs=1e-3)
 
 
+def test_a_study_follows_the_weights_of_the_model_that_it_starts_from(run, cohort):
+    keys = {**TINY, "dataset_dir": cohort, "settings": {"init_from": run.name, "frozen": True, "epochs": 1}}
+    study("out", **keys)
+    weights = torch.load(run / "models/model.pt")
+    torch.save({**weights, "backbone.layers.0.weight": -weights["backbone.layers.0.weight"]}, run / "models/model.pt")
+    assert "Done already: 0." in study("out", "--dry_run", **keys)
+
+
 def test_a_study_refuses_a_wrong_setting_and_a_folder_of_other_results(tmp_path):
     with pytest.raises(SystemExit, match="Did you mean --epochs"):
         study("out", **TINY | {"settings": {"epocs": 1}})
