@@ -7,6 +7,8 @@ import numpy as np
 
 from cbm_components.model.priors import PRESENT_ABOVE
 
+_CACHED_ROWS = 32  # as many as the processor's cache holds
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -63,10 +65,12 @@ class Bootstrap:
     def __init__(self, patients: Sequence[str], resamples: int = 2000, seed: int = 0) -> None:
         names, owners = np.unique(patients, return_inverse=True)
         count = len(names)
-        drawn = np.random.default_rng(seed).integers(count, size=(resamples, count))
-        cells = drawn * resamples + np.arange(resamples)[:, None]
-        times = np.bincount(cells.ravel(), minlength=count * resamples).reshape(count, resamples)
-        self.weights = np.column_stack([np.ones(count), times])[owners]
+        rng = np.random.default_rng(seed)
+        # Whole numbers are exact in float32 up to 16 million, and it halves the memory that each AUC walks through.
+        times = np.ones((1 + resamples, count), dtype=np.float32)
+        for row in times[1:]:
+            row[:] = np.bincount(rng.integers(count, size=count), minlength=count)
+        self.weights = np.ascontiguousarray(times.T)[owners]
         self.undefined = Estimate(np.full(1 + resamples, np.nan))
 
     def auc(self, scores: np.ndarray, labels: np.ndarray) -> Estimate:
@@ -75,12 +79,17 @@ class Bootstrap:
         positives = np.flatnonzero(known & (labels > PRESENT_ABOVE))
         negatives = np.flatnonzero(known & (labels <= PRESENT_ABOVE))
         negatives = negatives[np.argsort(scores[negatives])]
-        below = np.zeros((len(negatives) + 1, self.weights.shape[1]))
-        np.cumsum(self.weights[negatives], axis=0, out=below[1:])
+        below = np.zeros((len(negatives) + 1, self.weights.shape[1]), dtype=np.float32)
+        for rank, lesion in enumerate(negatives):  # cumsum would go down each column, several times slower
+            np.add(below[rank], self.weights[lesion], out=below[rank + 1])
         lower, tied = (np.searchsorted(scores[negatives], scores[positives], side) for side in ("left", "right"))
-        weights = self.weights[positives]
-        wins = np.einsum("pr,pr->r", weights, below[lower] + below[tied]) / 2
-        return Estimate(_ratio(wins, weights.sum(axis=0) * below[-1]))
+        wins, count = np.zeros((2, self.weights.shape[1]))
+        for start in range(0, len(positives), _CACHED_ROWS):
+            rows = slice(start, start + _CACHED_ROWS)
+            weights = self.weights[positives[rows]]
+            wins += (weights * (below[lower[rows]] + below[tied[rows]])).sum(axis=0, dtype=float) / 2
+            count += weights.sum(axis=0)
+        return Estimate(_ratio(wins, count * below[-1]))
 
     def average(self, values: np.ndarray) -> Estimate:
         """The mean of one value a lesion."""
