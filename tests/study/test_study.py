@@ -10,6 +10,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -364,7 +365,8 @@ def test_a_killed_study_and_a_cluster_that_loses_a_worker_give_the_same_results(
     assert before.items() <= finished("local").items()
 
     options = {"n_workers": 2, "threads_per_worker": 2, "host": "127.0.0.1", "dashboard_address": None}
-    with LocalCluster(**options) as cluster, Client(cluster) as client:
+    # Dask sets OMP_NUM_THREADS in this process too, which would reach the commands of later tests.
+    with mock.patch.dict(os.environ), LocalCluster(**options) as cluster, Client(cluster) as client:
         victim = next(iter(client.run(os.getpid).values()))
         remote = start("remote", "--scheduler", cluster.scheduler_address, **keys)
         os.kill(victim, signal.SIGKILL)
