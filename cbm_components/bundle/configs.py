@@ -18,6 +18,12 @@ LOCAL_SETTINGS = {
 _MODEL_IDS = ("network_def", "preprocessing", "phantoms")
 
 
+def source_files(bundle: Path) -> dict[Path, Path]:
+    """What a run copies from the bundle that it trains, by each file's path inside it."""
+    paths = [path for pattern in ("LICENSE", "docs/*", "configs/*") for path in bundle.glob(pattern)]
+    return {path.relative_to(bundle): path for path in paths if path.is_file()}
+
+
 def portable_training_config(config: dict[str, Any]) -> dict[str, Any]:
     """The config as it ran, without this machine's paths. A prior file travels as the bundle's manual prior."""
     prior = config["prior"] if config["prior"] in PRIOR_SOURCES else "manual"

@@ -27,7 +27,6 @@ class ModelFacts:
     threshold: float
     validation: Mapping[str, Any]
     concept_descriptions: Mapping[str, str]
-    trained_on_phantoms: bool
 
     @property
     def score_meaning(self) -> str:

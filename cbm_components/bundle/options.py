@@ -42,16 +42,20 @@ def _number(expected: str, accepts: Callable[[float], bool]) -> Option:
     return Option(expected, lambda value: type(value) in (int, float) and math.isfinite(value) and accepts(value))
 
 
-def _whole(least: int, most: int = 2**31 - 1, *, optional: bool = False) -> Option:
-    def convert(value: Any) -> Any:
-        if optional and value in _NOTHING:
-            return None
-        return int(value) if isinstance(value, str) and value.isdecimal() else value  # `01` arrives as text
-
+def _or_null(option: Option, expected: str | None = None) -> Option:
     return Option(
-        f"a whole number from {least} to {most}" + (", or null" if optional else ""),
-        lambda value: (optional and value is None) or (type(value) is int and least <= value <= most),
-        convert,
+        expected or f"{option.expected}, or null",
+        lambda value: value is None or option.accepts(value),
+        lambda value: None if value in _NOTHING else option.convert(value),
+        option.is_text,
+    )
+
+
+def _whole(least: int, most: int = 2**31 - 1) -> Option:
+    return Option(
+        f"a whole number from {least} to {most}",
+        lambda value: type(value) is int and least <= value <= most,
+        lambda value: int(value) if isinstance(value, str) and value.isdecimal() else value,  # `01` arrives as text
     )
 
 
@@ -62,17 +66,13 @@ def _choice(*choices: Any) -> Option:
 
 
 def _text(expected: str, accepts: Callable[[str], object] = bool, *, optional: bool = False) -> Option:
-    def convert(value: Any) -> Any:
-        if optional and value in _NOTHING:
-            return None
-        return str(value) if isinstance(value, Path | torch.device) else value
-
-    return Option(
+    option = Option(
         expected,
-        lambda value: (optional and value is None) or (isinstance(value, str) and accepts(value)),
-        convert,
+        lambda value: isinstance(value, str) and accepts(value),
+        lambda value: str(value) if isinstance(value, Path | torch.device) else value,
         is_text=True,
     )
+    return _or_null(option, expected) if optional else option
 
 
 def _as_names(value: Any) -> Any:
@@ -120,7 +120,7 @@ OPTIONS = {
     "annotation_fraction": _number("a fraction from 0 to 1, such as 0.1 for 10%", lambda value: 0 <= value <= 1),
     "fold": _whole(0, FOLDS - 1),
     "seed": _whole(0),
-    "annotation_seed": _whole(0, optional=True),
+    "annotation_seed": _or_null(_whole(0)),
     "split": _choice(*SPLITS),
     "device": _text("cpu, or cuda or cuda:N for a GPU that this machine has", _is_device),
     "backbone": _text("small_cnn, med3d_resnet18, densenet121 or a timm model's name"),
@@ -136,11 +136,7 @@ OPTIONS = {
     "annotated_per_batch": _whole(0, 65_536),
     "learning_rate": _RATE,
     "head_learning_rate": _RATE,
-    "diagnosis_learning_rate": Option(
-        f"{_RATE.expected}, or null",
-        lambda value: value is None or _RATE.accepts(value),
-        lambda value: None if value in _NOTHING else value,
-    ),
+    "diagnosis_learning_rate": _or_null(_RATE),
     "weight_decay": _WEIGHT,
     "schedule": _choice(*SCHEDULES),
     "lambda_c": _WEIGHT,
@@ -148,7 +144,7 @@ OPTIONS = {
     "lambda_r": _WEIGHT,
     "val_interval": _whole(1, 100_000),
     "checkpoint_interval": _whole(1, 100_000),
-    "selection_warmup": _whole(0, 100_000, optional=True),
-    "patience": _whole(1, 100_000, optional=True),
+    "selection_warmup": _or_null(_whole(0, 100_000)),
+    "patience": _or_null(_whole(1, 100_000)),
     **dict.fromkeys(("overwrite", "amp", "prior_init", "evaluate_test", "frozen"), BOOLEAN),
 }

@@ -52,7 +52,6 @@ class TrainedBundle:
             threshold=self.threshold,
             validation=self.metadata["validation"],
             concept_descriptions=self.metadata.get("concept_descriptions", {}),
-            trained_on_phantoms=self.metadata["trained_on_phantoms"],
         )
 
     def reference(self) -> TrainingReference | None:

@@ -76,7 +76,7 @@ def bad_image(lesion: Lesion, problem: str) -> BadRow:
 
 
 @contextmanager
-def naming(image: Path) -> Iterator[None]:
+def naming(image: Path | str) -> Iterator[None]:
     """Begin the reader's refusals with the image's name."""
     try:
         yield

@@ -5,13 +5,13 @@ from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
+from cbm_components.bundle.configs import source_files
 from cbm_components.bundle.metadata import FORMAT_VERSION, read_versioned
 from cbm_components.bundle.options import PRIOR_SOURCES
 from cbm_components.errors import InputError
 from cbm_components.files import digest, json_text, replacing, write_text
 from cbm_components.study.spec import Spec
+from cbm_components.training.folder_lock import FolderLock
 
 RECORD = "study.json"
 REPORT = "report.html"
@@ -31,14 +31,8 @@ def claimed(spec: Spec) -> Iterator[None]:
         names = (RECORD, REPORT, RESULTS, TABLES, FIGURES, RUNS, COHORT, RECIPES)
         if taken := [name for name in names if (out / name).exists()]:
             raise InputError(f"{out} is not a study, but holds {', '.join(taken)}. Choose another output_dir.")
-    lock = FileLock(out / ".lock", timeout=0)
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout as error:
-        raise InputError(f"Another study is writing to {out}. Wait, or choose another output_dir.") from error
-    except OSError as error:
-        raise InputError(f"Cannot write to {out}: {error.strerror}. Choose another output_dir.") from error
+    lock = FolderLock(out, holder="study", option="output_dir")
+    lock.acquire()
     try:
         if not (out / RECORD).exists():
             write_text(out / RECORD, json_text({"format_version": FORMAT_VERSION}))
@@ -49,8 +43,7 @@ def claimed(spec: Spec) -> Iterator[None]:
 
 def with_own_copies(spec: Spec) -> Spec:
     """The study with its bundle and prior copied into its folder, so that an edit cannot reach its later runs."""
-    paths = [path for pattern in ("LICENSE", "docs/*", "configs/*") for path in spec.bundle.glob(pattern)]
-    contents = {path.relative_to(spec.bundle).as_posix(): path.read_bytes() for path in paths if path.is_file()}
+    contents = {name.as_posix(): path.read_bytes() for name, path in source_files(spec.bundle).items()}
     if spec.prior not in PRIOR_SOURCES:
         contents[Path(spec.prior).name] = Path(spec.prior).read_bytes()
     identity = digest({name: content.hex() for name, content in contents.items()})

@@ -43,6 +43,7 @@ class Grid:
         self.cohort = cohort
         self.folder = folder
         self.config = {key: value for key, value in recipe.get().items() if key not in ("_meta_", *LOCAL_SETTINGS)}
+        self._shared = {**shared_overrides(spec), **self._plumbing()}
         self._jobs: dict[Arm, list[Job]] = {}
 
     def jobs_of(self, arm: Arm) -> list[Job]:
@@ -54,7 +55,7 @@ class Grid:
                 Job(
                     self.folder / f"{arm.method}-{identity[:12]}-fold{fold}",
                     self.spec.config_files,
-                    {**shared_overrides(self.spec), **self._plumbing(), **options, "fold": fold},
+                    {**self._shared, **options, "fold": fold},
                     self.spec.threads,
                     self.spec.keep_models,
                 )

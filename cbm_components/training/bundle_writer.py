@@ -12,7 +12,7 @@ from monai.engines import SupervisedEvaluator
 from monai.inferers import Inferer
 
 from cbm_components.bundle.blueprint import blueprint_of
-from cbm_components.bundle.configs import portable_training_config, with_trained_model
+from cbm_components.bundle.configs import portable_training_config, source_files, with_trained_model
 from cbm_components.bundle.metadata import (
     FORMAT_VERSION,
     HEADS,
@@ -160,9 +160,7 @@ class BundleWriter:
         }
 
     def _write_bundle(self, network: HybridCBM, metadata: dict[str, Any], metrics: dict[str, Any]) -> None:
-        source, out, config = self.folder.bundle_root, self.folder.path, self.folder.config
-        originals = [*source.glob("LICENSE"), *source.glob("docs/*"), *source.glob("configs/*")]
-        copies = {path.relative_to(source): path for path in originals if path.is_file()}
+        out, config, copies = self.folder.path, self.folder.config, source_files(self.folder.bundle_root)
         if config["prior"] not in PRIOR_SOURCES:
             copies[MANUAL_PRIOR] = Path(config["prior"])
         for name, original in copies.items():

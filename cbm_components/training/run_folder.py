@@ -8,14 +8,13 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from cbm_components import __version__
 from cbm_components.bundle.configs import LOCAL_SETTINGS
 from cbm_components.bundle.metadata import FORMAT_VERSION, METRICS, MODEL, PREDICTIONS, RECORD, read_versioned
 from cbm_components.bundle.shipped import TASKS
 from cbm_components.errors import InputError
 from cbm_components.files import json_text, write_text
+from cbm_components.training.folder_lock import FolderLock
 
 CHECKPOINT = "checkpoint.pt"
 LOGS = "logs"
@@ -58,7 +57,7 @@ class RunFolder:
         self.config = json.loads(json_text(config))
         self.overwrite = overwrite
         self.path = self._default_path() if output_dir is None else Path(output_dir)
-        self._lock = FileLock(self.path / ".lock", timeout=0)
+        self._lock = FolderLock(self.path, holder="run", option="--output_dir")
         self._refuse_obstacle()
 
     def claim(self, inputs: dict[str, Any]) -> None:
@@ -67,13 +66,7 @@ class RunFolder:
         Args:
             inputs: What the run depends on besides its config, such as the data's fingerprint.
         """
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            self._lock.acquire()
-        except Timeout as error:
-            raise InputError(f"Another run is writing to {self.path}. Wait, or choose another --output_dir.") from error
-        except OSError as error:
-            raise InputError(f"Cannot write to {self.path}: {error.strerror}. Choose another --output_dir.") from error
+        self._lock.acquire()
         self._refuse_obstacle()
         if (self.path / CHECKPOINT).exists():
             record = read_versioned(self.path / RECORD)
@@ -97,7 +90,7 @@ class RunFolder:
         write_text(self.path / METRICS, json_text(metrics))
         (self.path / CHECKPOINT).unlink(missing_ok=True)
         self.release()
-        Path(self._lock.lock_file).unlink(missing_ok=True)
+        self._lock.path.unlink(missing_ok=True)
 
     def _default_path(self) -> Path:
         def is_usable(path: Path) -> bool:

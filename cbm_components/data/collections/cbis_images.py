@@ -1,8 +1,7 @@
 """Each CBIS-DDSM lesion's crop, whichever way the download is laid out."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -18,6 +17,7 @@ from cbm_components.data.images.dicom_mammogram import decode_picture, is_mask
 from cbm_components.data.images.image import decoding
 from cbm_components.data.manifest import BOX
 from cbm_components.data.positions import LARGEST_READY_CROP_PIXELS
+from cbm_components.data.reading import naming
 from cbm_components.errors import InputError
 
 _MOST_GREY_IN_A_MASK = 0.005  # of the official crops that reach down to black, the least grey has 0.017
@@ -71,7 +71,7 @@ def _choose(candidates: Callable[[], list[_Candidate]]) -> list[Row]:
         crop, *others = candidates()
         if rivals := [other.label for other in others if not np.array_equal(other.pixels, crop.pixels)]:
             raise InputError(f"{' and '.join([crop.label, *rivals])} are different pictures. Keep only the crop.")
-        with _about(crop.label), decoding():
+        with naming(crop.label), decoding():
             content = crop.content()
     except InputError as error:
         return [{"reason": str(error)}]
@@ -81,16 +81,8 @@ def _choose(candidates: Callable[[], list[_Candidate]]) -> list[Row]:
     return [{"image": crop.image, "content": content, **dict(zip(BOX, box, strict=True))}]
 
 
-@contextmanager
-def _about(label: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{label} {error}") from error
-
-
 def _ready_crop(path: Path) -> list[_Candidate]:
-    with _about(path.name):
+    with naming(path.name):
         return [_Candidate(path.name, f"crops/{path.name}", read_picture(path).pixels, path.read_bytes)]
 
 
@@ -103,7 +95,7 @@ def _dicom_crops(case_id: str, series: list[Series], rivals: list[str]) -> list[
         )
     crops = []
     for item in series:
-        with _about(item.label):
+        with naming(item.label):
             for file in item.open_files():
                 frames = frames_of(file)
                 if len(frames) != 1 or not frames[0].is_grey:
@@ -122,7 +114,7 @@ def _read(file: DicomFile) -> bytes:
 def _jpeg_crops(case_id: str, labels: dict[Path, str]) -> list[_Candidate]:
     crops = []
     for path, label in labels.items():
-        with _about(label):
+        with naming(label):
             pixels = read_picture(path).pixels
         if not _is_compressed_mask(pixels):
             crops.append(_Candidate(label, f"{IMAGES}/{case_id}{path.suffix}", pixels, path.read_bytes))

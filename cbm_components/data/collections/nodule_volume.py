@@ -8,12 +8,12 @@ from scipy.interpolate import make_interp_spline
 
 from cbm_components.data.images import Volume
 from cbm_components.data.images.image import AIR_HU
+from cbm_components.data.images.nifti import SWAP_RAS_AND_LPS
 from cbm_components.data.positions import refuse_gaps
 
 REACH_MM = 32  # from the center: the paper's 48 mm cube, and 8 mm to spare on every side
 _EVEN_MM = 0.01
 _FINE_STEP_MM = 0.125  # divides every step of LIDC-IDRI's unevenly spaced scans
-_LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
 def cut_nodule(volume: Volume, center: np.ndarray) -> bytes:
@@ -39,7 +39,7 @@ def cut_nodule(volume: Volume, center: np.ndarray) -> bytes:
     block_to_grid[:3, 3] = [*start[:2], even[0] + center[2] - even[np.abs(even - center[2]).argmin()]]
     whole = voxels.astype(np.int16)
     image = nibabel.Nifti1Image(
-        whole if np.array_equal(whole, voxels) else voxels, _LPS_TO_RAS @ volume.affine @ block_to_grid
+        whole if np.array_equal(whole, voxels) else voxels, SWAP_RAS_AND_LPS @ volume.affine @ block_to_grid
     )
     image.header.set_xyzt_units("mm")
     return gzip.compress(image.to_bytes(), compresslevel=1, mtime=0)

@@ -22,16 +22,15 @@ from cbm_components.errors import InputError
 SUFFIXES = (".nii", ".nii.gz")
 
 _MILLIMETERS = {0: 1.0, 1: 1000.0, 2: 1.0, 3: 0.001}  # by the low bits of xyzt_units: unknown, m, mm, micron
-_RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+SWAP_RAS_AND_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
 def open_volume(path: Path) -> Volume:
     image, shape = _open(path)
     require_volume_size(shape)
-    has_geometry = image.header["sform_code"] or image.header["qform_code"]
-    if not (has_geometry and np.isfinite(image.affine).all() and np.linalg.det(image.affine)):
+    if not (_states_geometry(image) and np.isfinite(image.affine).all() and np.linalg.det(image.affine)):
         raise InputError("states no position or orientation (sform, qform). Convert it again from the original scan.")
-    affine = _RAS_TO_LPS @ image.affine
+    affine = SWAP_RAS_AND_LPS @ image.affine
     if (unit := int(image.header["xyzt_units"]) & 7) not in _MILLIMETERS:
         raise InputError(f"has the unit code {unit}, which is no length. Convert it again from the original scan.")
     affine[:3] *= _MILLIMETERS[unit]
@@ -53,9 +52,8 @@ def read_picture(path: Path) -> Picture:
         pixels = finite(image.dataobj).reshape(shape).squeeze(axis=2 - shape[::-1].index(1)).T
     if pixels.min() < SURELY_HOUNSFIELD:
         raise InputError(f"has values down to {pixels.min():.0f}, like CT and no mammogram. Use the lidc bundle.")
-    has_geometry = image.header["sform_code"] or image.header["qform_code"]
     return Picture(
-        pixels, _is_marked(image), is_mirrored=bool(has_geometry and np.linalg.det(image.affine[:2, :2]) < 0)
+        pixels, _is_marked(image), is_mirrored=bool(_states_geometry(image) and np.linalg.det(image.affine[:2, :2]) < 0)
     )
 
 
@@ -65,6 +63,10 @@ def _open(path: Path) -> tuple[Any, tuple[int, ...]]:
     if math.prod(image.shape[3:]) != 1 or image.get_data_dtype().kind not in "iuf":
         raise InputError(f"holds {image.get_data_dtype()} of shape {image.shape}. Save one grey image a file.")
     return image, (*image.shape, 1, 1)[:3]
+
+
+def _states_geometry(image: Any) -> bool:
+    return bool(image.header["sform_code"] or image.header["qform_code"])
 
 
 def _is_marked(image: Any) -> bool:
