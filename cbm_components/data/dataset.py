@@ -1,9 +1,8 @@
-"""Lesions with their crops, in memory."""
+"""Lesions with their crops."""
 
 import logging
-import math
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from cbm_components.data.crop_store import crop_bytes, empty_crops
 from cbm_components.data.crops import Crop, Preprocessing
 from cbm_components.data.manifest import MANIFEST, BadRow, Lesion, read_manifest
 from cbm_components.data.phantoms import write_phantoms
@@ -40,6 +40,10 @@ class Case:
     content: str
     is_phantom: bool
     box_pixels: int = 0
+
+    def is_among(self, seen: Collection[str]) -> bool:
+        """Whether a model's record of what it has seen holds this lesion or, in a public collection, its patient."""
+        return self.content in seen or self.patient_id in seen
 
 
 @dataclass(frozen=True)
@@ -99,7 +103,9 @@ class LesionDataset(Dataset):
         kept = [index for index, case in enumerate(self.cases) if case.patient_id in patients]
         kept.sort(key=lambda index: self.cases[index].case_id)
         cases, features = [self.cases[index] for index in kept], None if self.features is None else self.features[kept]
-        return LesionDataset(cases, self.concepts, self.images[kept], self.labels[kept], features)
+        images = empty_crops((len(kept), *self.images.shape[1:]))
+        torch.index_select(self.images, 0, torch.tensor(kept, dtype=torch.long), out=images)
+        return LesionDataset(cases, self.concepts, images, self.labels[kept], features)
 
 
 def load_cohort(
@@ -118,7 +124,7 @@ def load_cohort(
         concepts: The concept columns.
         preprocessing: Makes the crops.
         labeled: Whether patients and labels are needed.
-        cache_dir: Where to keep crops for later runs. By default none is written to disk.
+        cache_dir: Where to keep crops for later runs. By default none is kept.
         phantoms: How many phantoms the built-in cohort has.
     """
     with manifest_in(dataset_dir, concepts, preprocessing, phantoms) as manifest:
@@ -144,7 +150,7 @@ def _load(
 ) -> LesionDataset:
     lesions = read_manifest(manifest, concepts, labeled=labeled)
     shape = (len(lesions), 1, *[preprocessing.image_size] * preprocessing.spatial_dims)
-    if (size := 4 * math.prod(shape)) > MAX_CROP_BYTES:
+    if (size := crop_bytes(shape)) > MAX_CROP_BYTES:
         raise InputError(
             f"{manifest}: its {len(lesions):,} crops would take {size / 1e9:.1f} GB, over the limit of "
             f"{MAX_CROP_BYTES / 1e9:g} GB. Use fewer rows or a smaller --image_size."
@@ -156,7 +162,7 @@ def _load(
         content = digest([reader.image_digest(lesion.image, lesion.series_uid), lesion.center, lesion.box])[:20]
         return Case(lesion.case_id, lesion.patient_id, lesion.split, content, crop.is_phantom, crop.box_pixels), crop
 
-    images = torch.empty(shape)
+    images = empty_crops(shape)
     pixels, cases, problems = images.numpy(), [], []
     results = progress_bar("Reading images", read_rows(read, lesions), total=len(lesions), unit="lesion")
     for index, result in enumerate(results):

@@ -33,7 +33,7 @@ class Partition:
         seed: Decides the folds, the annotation draw and, unless the manifest states it, the test split.
         annotation_fraction: The share of training patients who keep whatever concept labels they have.
         annotation_seed: Draws other annotated patients within the same folds. By default it is `seed`.
-        seen_before: The `Case.content` of the lesions that the starting model has learned from.
+        seen_before: What the starting model has learned from; see `Case.is_among`.
 
     Attributes:
         train: What the network learns from: hidden labels are NaN, like blank ones.
@@ -87,7 +87,7 @@ class Partition:
                 if case.content in seen
             ],
         )
-        if repeats := [case.case_id for case in self.test.cases if case.content in seen_before]:
+        if repeats := [case.case_id for case in self.test.cases if case.is_among(seen_before)]:
             raise InputError(
                 f"{len(repeats)} test lesions, such as {repeats[0]!r}, trained or validated the model in --init_from, "
                 "so they are no test. Take their patients out of the test split."
