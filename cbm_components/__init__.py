@@ -14,7 +14,7 @@ if TYPE_CHECKING:  # the prediction API, for type checkers and editors
     from cbm_components.explain.model import Model as Model
     from cbm_components.explain.model import load_model as load_model
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _EXPORTS = {
     "bundle.runner": ["bundle_root", "running_config"],
@@ -43,6 +43,7 @@ _EXPORTS = {
     "training.evaluation": ["write_evaluation"],
     "training.frozen": ["FeatureStandardizer", "freeze_backbone"],
     "training.handler_group": ["HandlerGroup"],
+    "training.head_fit": ["HeadFitter"],
     "training.metrics": ["ConceptAUC", "DiagnosisAUC", "HeadDrift"],
     "training.monitor": ["TrainingMonitor"],
     "training.resume": ["ResumeHandler"],

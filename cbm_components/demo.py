@@ -39,7 +39,7 @@ def run_demo(output_dir: str | None = None, *, overwrite: bool = False) -> None:
 def _train(output_dir: str | None, overwrite: bool) -> Path:
     source = shipped_bundle("lidc")
     workflow = ConfigWorkflow(
-        str(source / "configs" / "train.json"),
+        [str(source / "configs" / name) for name in ("train.json", "scratch.json")],  # so that nothing is downloaded
         bundle_root=str(source),
         output_dir=output_dir,
         overwrite=overwrite,

@@ -28,8 +28,9 @@ EPOCHS = 4
 def open_workflow(task: str, lesions: int, folder: str, *, amp: bool) -> ConfigWorkflow:
     bundle = shipped_bundle(task)
     settings: dict[str, Any] = {"phantoms": lesions, "epochs": EPOCHS, "weights": "random", "amp": amp}
-    # No repeated lesions and no validation, so that both sides do the same work.
+    # No repeated lesions, validation or checkpoints, so that both sides do the same work.
     settings |= {"annotated_per_batch": 0, "val_interval": EPOCHS + 1, "evaluate_test": False, "overwrite": True}
+    settings |= {"fit_heads": False, "checkpoint_interval": EPOCHS + 1}
     workflow = ConfigWorkflow(
         str(bundle / "configs/train.json"), bundle_root=str(bundle), output_dir=folder, **settings
     )

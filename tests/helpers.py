@@ -20,8 +20,9 @@ BUNDLES = Path(__file__).parents[1] / "bundles"
 TASKS = ("lidc", "mass", "calc")
 NAN = float("nan")
 NODULE = (65.5, 45.5, -10)
+SCRATCH = json.loads((BUNDLES / "lidc" / "configs" / "scratch.json").read_text())
 TINY = {
-    "backbone": "small_cnn",
+    **SCRATCH,
     "image_size": 16,
     "epochs": 2,
     "batch_size": 16,

@@ -15,7 +15,8 @@ def blueprint_of(network: HybridCBM, preprocessing: Preprocessing) -> dict[str, 
     is_stock = type(network) is HybridCBM and type(preprocessing) in _PREPROCESSING.values()
     if not (is_stock and network.backbone.created_as):
         return None
-    return {"modality": preprocessing.modality, "backbone": network.backbone.created_as, "views": network.views}
+    views = {"views": network.views, "turned_views": network.turned_views}
+    return {"modality": preprocessing.modality, "backbone": network.backbone.created_as, **views}
 
 
 def build(training: Mapping[str, Any]) -> tuple[HybridCBM, Preprocessing]:
@@ -25,6 +26,10 @@ def build(training: Mapping[str, Any]) -> tuple[HybridCBM, Preprocessing]:
     size, dims = preprocessing.image_size, preprocessing.spatial_dims
     backbone = create_backbone(blueprint["backbone"], image_size=size, spatial_dims=dims, weights="random")
     network = HybridCBM(
-        backbone=backbone, concepts=training["concepts"], method=training["method"], views=blueprint["views"]
+        backbone=backbone,
+        concepts=training["concepts"],
+        method=training["method"],
+        views=blueprint["views"],
+        turned_views=blueprint["turned_views"],
     )
     return network, preprocessing

@@ -11,6 +11,7 @@ import torch
 from cbm_components.data.manifest import COLUMNS
 from cbm_components.data.splits import FOLDS
 from cbm_components.data.table import column_key
+from cbm_components.model.backbones.base import OWN_BACKBONES
 from cbm_components.model.network import METHODS, VIEWS
 
 PRIOR_SOURCES = ("data", "annotated", "manual")
@@ -98,6 +99,7 @@ BOOLEAN = Option(
 _FOLDER = _text("a folder's path", lambda path: path and not Path(path).is_file(), optional=True)
 _POSITIVE = _number("a number above 0", lambda value: value > 0)
 _WEIGHT = _number("a number of at least 0", lambda value: value >= 0)
+_BELOW_ONE = _number("a number from 0 up to, but not, 1", lambda value: 0 <= value < 1)
 _RATE = _number("a number above 0 and at most 1, such as 1e-4", lambda value: 0 < value <= 1)
 
 OPTIONS = {
@@ -123,14 +125,15 @@ OPTIONS = {
     "annotation_seed": _or_null(_whole(0)),
     "split": _choice(*SPLITS),
     "device": _text("cpu, or cuda or cuda:N for a GPU that this machine has", _is_device),
-    "backbone": _text("small_cnn, med3d_resnet18, densenet121 or a timm model's name"),
+    "backbone": _text(f"{', '.join(OWN_BACKBONES)}, densenet121 or a timm model's name"),
     "weights": _text("default, random or a file's path"),
-    "init_from": _text("the folder of a trained bundle", optional=True),
+    "init_from": _text("lidc, mass, calc or the folder of a trained bundle", optional=True),
     "image_size": _whole(16, 2048),
     "crop_mm": _POSITIVE,
+    "specks": _BELOW_ONE,
     "spatial_dims": _choice(2, 3),
     "views": _choice(*VIEWS),
-    "dropout": _number("a number from 0 up to, but not, 1", lambda value: 0 <= value < 1),
+    "dropout": _BELOW_ONE,
     "epochs": _whole(1, 100_000),
     "batch_size": _whole(2, 65_536),
     "annotated_per_batch": _whole(0, 65_536),
@@ -142,9 +145,13 @@ OPTIONS = {
     "lambda_c": _WEIGHT,
     "lambda_d": _WEIGHT,
     "lambda_r": _WEIGHT,
+    "lambda_t": _WEIGHT,
+    "shrinkage": _POSITIVE,
+    "prior_coupling": _BELOW_ONE,
     "val_interval": _whole(1, 100_000),
     "checkpoint_interval": _whole(1, 100_000),
     "selection_warmup": _or_null(_whole(0, 100_000)),
     "patience": _or_null(_whole(1, 100_000)),
     **dict.fromkeys(("overwrite", "amp", "prior_init", "evaluate_test", "frozen"), BOOLEAN),
+    **dict.fromkeys(("fit_heads", "sum_cells", "turned_views"), BOOLEAN),
 }

@@ -35,6 +35,8 @@ class TrainedBundle:
         self.training = self.metadata["training"]
         if self.metadata["format_version"] == 1:
             self._upgrade_format_1()
+        if self.metadata["format_version"] <= 2:
+            self._upgrade_format_2()
         self.threshold: float = self.metadata["operating_threshold"]
 
     def _upgrade_format_1(self) -> None:
@@ -42,6 +44,13 @@ class TrainedBundle:
         metrics = read_json(self.root / METRICS) if (self.root / METRICS).exists() else {}
         self.metadata["validation"] = metrics.get("validation") or {}
         self.metadata["operating_threshold"] = self.metadata["calibration_prevalence"]
+
+    def _upgrade_format_2(self) -> None:
+        """Fill in, in memory, the settings that format 3 added."""
+        if self.training.get("blueprint"):
+            self.training["blueprint"].setdefault("turned_views", False)
+        if self.metadata["network_data_format"]["inputs"]["image"]["modality"] == "MG":
+            self.training["preprocessing"].setdefault("specks", 0)
 
     def facts(self, modality: str) -> ModelFacts:
         return ModelFacts(
@@ -99,7 +108,7 @@ class TrainedBundle:
             )
 
     def seen_lesions(self) -> set[str]:
-        """The `Case.content` of each lesion that trained or calibrated the model, if it has kept its record."""
+        """What trained or calibrated the model, if it has kept its record; see `Case.is_among`."""
         return set(read_versioned(self.root / RECORD)["seen_lesions"]) if (self.root / RECORD).exists() else set()
 
     def select(self, cohort: LesionDataset, split: str) -> LesionDataset:
@@ -107,7 +116,7 @@ class TrainedBundle:
         self.admit(cohort)
         chosen = cohort if split == "all" else self._held_out(cohort, split)
         seen = self.seen_lesions()
-        repeats = [case.case_id for case in chosen.cases if case.content in seen]
+        repeats = [case.case_id for case in chosen.cases if case.is_among(seen)]
         if repeats and split != "validation":
             found = (
                 f"{len(repeats)} of the {len(chosen)} lesions, such as {repeats[0]!r}, trained or validated {self.root}"

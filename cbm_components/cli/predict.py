@@ -33,7 +33,7 @@ def add_commands(add_command: Callable[..., ArgumentParser]) -> None:
     # Or argparse would take the point -61,12.5,-98 for a flag.
     predict._negative_number_matcher = re.compile(r"^-[\d.]")
     add = predict.add_argument
-    add("model", metavar="MODEL", help="the folder of a trained bundle")
+    add("model", metavar="MODEL", help="lidc, mass, calc or the folder of a trained bundle")
     add("input", metavar="INPUT", help="a DICOM file, folder or zip; a NIfTI, PNG or JPEG file; or a manifest")
     add("--at", metavar="X,Y,Z", type=_numbers, help="CT: the lesion's center in patient coordinates (LPS, mm)")
     add("--box", metavar="X0,Y0,X1,Y1", type=_numbers, help="mammogram: the lesion's edges in pixels; x is the column")
@@ -46,6 +46,7 @@ def add_commands(add_command: Callable[..., ArgumentParser]) -> None:
     add("--dicom_sr", metavar="FILE.dcm", type=Path, help="write a DICOM structured report")
     add("--overwrite", choices=("true", "false"), nargs="?", const="true", help="replace a file that is not ours")
     add("--device", help="cpu, cuda or cuda:N (default: the GPU if there is one)")
+    add("--amp", action="store_true", help="run the backbone in 16 bits where the device has them: faster, less exact")
     predict.set_defaults(run=_predict)
 
 
@@ -75,7 +76,9 @@ def _predict(options: Namespace) -> None:
     gc.freeze()
     gc.enable()
     if manifest:
-        predictor = BatchPredictor(rows=ManifestRows(manifest), model=load_model(options.model, options.device))
+        predictor = BatchPredictor(
+            rows=ManifestRows(manifest), model=load_model(options.model, options.device, amp=options.amp)
+        )
         predictor.write(options.output, print_json=options.json)
     else:
         _predict_one(options)
@@ -86,7 +89,7 @@ def _predict_one(options: Namespace) -> None:
     from cbm_components.explain.explanation import check_corrections
     from cbm_components.explain.model import load_model
 
-    model = load_model(options.model, options.device)
+    model = load_model(options.model, options.device, amp=options.amp)
     corrections = check_corrections(options.correct or [], model.concepts)
     position = {"at": options.at, "box": options.box, "series_uid": options.series}
     explanation = model.explain(options.input, **position, case_id=options.case_id).correct(corrections)

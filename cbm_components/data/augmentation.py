@@ -15,10 +15,12 @@ class RandomBatchAffine:
     Args:
         zoom: The largest change of scale, as a natural logarithm: 0.1 is about 10%.
         shift: The largest shift along each axis, as a share of the side.
+        rescale: Whether each result is scaled from its own minimum to maximum, as the crop of another box would be.
     """
 
     zoom: float = 0.1
     shift: float = 0.04
+    rescale: bool = False
 
     def __call__(self, images: Tensor) -> Tensor:
         """Augment images of shape (batch, channels, *spatial), in 2D or 3D."""
@@ -34,4 +36,8 @@ class RandomBatchAffine:
         # The grid runs from -1 to 1, so a side is 2 long.
         affine = torch.cat([linear, 2 * self.shift * uniform(dims, 1)], dim=2)
         grid = F.affine_grid(affine, list(images.shape), align_corners=False)
-        return F.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
+        moved = F.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
+        if not self.rescale:
+            return moved
+        low, high = (limit.view(-1, *[1] * (dims + 1)) for limit in moved.flatten(1).aminmax(dim=1))
+        return (moved - low) / (high - low).clamp(min=1e-6)

@@ -20,6 +20,7 @@ from cbm_components.data.positions import (
     on_nearest_slice,
     refuse_gaps,
 )
+from cbm_components.data.specks import find_specks
 from cbm_components.errors import InputError
 
 _FAT_HU = -100
@@ -37,9 +38,15 @@ class Crop(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class MammogramCrop:
-    """The lesion's box, or else the whole picture: scaled from its own minimum to maximum, padded square, resized."""
+    """The lesion's box, or else the whole picture: scaled from its own minimum to maximum, padded square, resized.
+
+    Args:
+        image_size: The side of the crop, in pixels.
+        specks: The share of the crop's range that goes to bright specks, such as microcalcifications.
+    """
 
     image_size: int = 224
+    specks: float = 0
     spatial_dims: ClassVar[int] = 2
     modality: ClassVar[str] = "MG"
 
@@ -60,11 +67,18 @@ class MammogramCrop:
         side = max(pixels.shape)
         # Shrinking before padding keeps a long, thin box from costing its square in memory.
         height, width = (max(1, round(length * self.image_size / side)) for length in pixels.shape)
-        small = np.asarray(Image.fromarray(pixels).resize((width, height), Image.Resampling.BILINEAR))
+        small = ((_resize(pixels, width, height) - low) / (high - low)).clip(0, 1)
+        if self.specks:
+            specks = find_specks((pixels - low) / (high - low), self.image_size)
+            small += self.specks * (_resize(specks, width, height) - small)
         square = np.zeros((1, self.image_size, self.image_size), dtype=np.float32)
         top, left = (self.image_size - height) // 2, (self.image_size - width) // 2
-        square[0, top : top + height, left : left + width] = ((small - low) / (high - low)).clip(0, 1)
+        square[0, top : top + height, left : left + width] = small
         return Crop(square, picture.is_phantom, doubts_about(picture, pixels, has_box=bool(lesion.box)), pixels.size)
+
+
+def _resize(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
+    return np.asarray(Image.fromarray(pixels).resize((width, height), Image.Resampling.BILINEAR))
 
 
 @dataclass(frozen=True, kw_only=True)

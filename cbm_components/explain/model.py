@@ -21,21 +21,21 @@ from cbm_components.errors import InputError
 from cbm_components.explain.explanation import Explanation
 from cbm_components.explain.screening import find_refusal_among, find_warnings
 from cbm_components.explain.single import default_case_id, single_lesion
-from cbm_components.model.device import default_device
+from cbm_components.model.device import default_device, half_precision
 from cbm_components.model.network import HybridCBM
 
 _Cropped = tuple[Lesion, Crop]
 _MOST_OPENING_STRAYS = 2
 
 
-def load_model(model: str | Path, device: str | None = None) -> "Model":
+def load_model(model: str | Path, device: str | None = None, *, amp: bool = False) -> "Model":
     """Open `lidc`, `mass`, `calc` or the folder of a trained bundle, by default on the GPU if there is one."""
     if device is not None and not OPTIONS["device"].accepts(device):
         raise InputError(f"The device is {device!r}. Use {OPTIONS['device'].expected}.")
     bundle = TrainedBundle(bundle_root=find_bundle(model))
     network, preprocessing = bundle.build()
     network = bundle.load(network, preprocessing, device or default_device())
-    return Model(bundle=bundle, network=network, preprocessing=preprocessing)
+    return Model(bundle=bundle, network=network, preprocessing=preprocessing, amp=amp)
 
 
 class Model:
@@ -46,6 +46,7 @@ class Model:
         network: With that bundle's weights, on its device.
         preprocessing: What made its training crops.
         inferer: A MONAI inferer that runs the backbone.
+        amp: Whether the backbone runs in 16 bits where the device has them, which moves probabilities a little.
     """
 
     def __init__(
@@ -55,6 +56,7 @@ class Model:
         network: HybridCBM,
         preprocessing: Preprocessing,
         inferer: Callable[..., Any] | None = None,
+        amp: bool = False,
     ) -> None:
         self.bundle = bundle
         self.network = network
@@ -63,6 +65,7 @@ class Model:
         self.facts = bundle.facts(preprocessing.modality)
         self._reference = bundle.reference()
         self._embed = partial(inferer, network=network.embed) if inferer else network.embed
+        self._amp = amp
         with torch.no_grad():
             weights = (network.logit_scale * network.diagnosis_head.weight[0]).tolist()
             self._weights = dict(zip(self.concepts, weights, strict=network.has_concepts))
@@ -157,7 +160,9 @@ class Model:
             return []
         crops = [crop for _, crop in batch]
         images = torch.from_numpy(np.stack([crop.pixels for crop in crops]))
-        features = self._embed(images.to(self.network.logit_scale.device))
+        device = self.network.logit_scale.device
+        with half_precision(device, enabled=self._amp):
+            features = self._embed(images.to(device)).float()
         logits = self.network.classify(features).cpu().double()
         warnings = find_warnings(crops, images, features.mean(dim=1).cpu(), self.preprocessing, self._reference)
         return [

@@ -25,18 +25,25 @@ class DiagnosisLoss(nn.Module):
             raise InputError(f"base_rate is {base_rate}. Give the share of malignant lesions, between 0 and 1.")
         self.malignant_weight = (1 - base_rate) / base_rate
 
-    def forward(self, y_pred: Tensor, y: Tensor) -> Tensor:
-        """Compare malignancy logits with diagnoses of the same shape."""
+    def forward(self, y_pred: Tensor, y: Tensor, share: Tensor | float = 1.0) -> Tensor:
+        """Compare malignancy logits with diagnoses of the same shape. Each lesion counts by its `share`."""
         y = y.float()
-        return F.binary_cross_entropy_with_logits(y_pred.float(), y, weight=1 + (self.malignant_weight - 1) * y)
+        weight = share * (1 + (self.malignant_weight - 1) * y)
+        return F.binary_cross_entropy_with_logits(y_pred.float(), y, weight=weight)
 
 
 class ConceptLoss(nn.Module):
-    """Binary cross-entropy, averaged over the annotated cells."""
+    """Binary cross-entropy, averaged over the annotated cells, or with `sum_cells` their sum for the mean lesion."""
+
+    def __init__(self, *, sum_cells: bool = False) -> None:
+        super().__init__()
+        self.sum_cells = sum_cells
 
     def forward(self, y_pred: Tensor, y: Tensor) -> Tensor:
         """Compare concept logits with labels, both (batch, concepts). NaN marks a cell that is not annotated."""
         losses = F.binary_cross_entropy_with_logits(y_pred.float(), y.float().nan_to_num(), reduction="none")
+        if self.sum_cells:
+            return losses.where(y.isfinite(), 0).sum() / len(y)
         return _masked_mean(losses.flatten(), y.isfinite().flatten())
 
 
@@ -45,12 +52,14 @@ class PriorDistributionLoss(nn.Module):
 
     Args:
         prevalence: P(concept | diagnosis), of shape (2, concepts), benign first. NaN entries are left out.
+        sum_cells: Whether each group counts by its cells, for the mean lesion, and not all groups alike.
     """
 
     prevalence: Tensor
 
-    def __init__(self, *, prevalence: Tensor | list[list[float]]) -> None:
+    def __init__(self, *, prevalence: Tensor | list[list[float]], sum_cells: bool = False) -> None:
         super().__init__()
+        self.sum_cells = sum_cells
         prevalence = torch.as_tensor(prevalence, dtype=torch.float32)
         if prevalence.ndim != 2 or len(prevalence) != 2 or (prevalence < 0).any() or (prevalence > 1).any():
             raise InputError(f"prevalence is {prevalence.tolist()}. Give two rows of shares, benign then malignant.")
@@ -78,6 +87,8 @@ class PriorDistributionLoss(nn.Module):
         target = self.prevalence.nan_to_num()
         losses = -target * log_mean_probability(logits) - (1 - target) * log_mean_probability(-logits)
         scored = (counts > 0) & self.prevalence.isfinite()
+        if self.sum_cells:
+            return (counts * losses.where(scored, 0)).sum() / len(y)
         return _masked_mean(_masked_mean(losses, scored), scored.any(dim=1))
 
 
@@ -105,6 +116,9 @@ class HybridCBMLoss(nn.Module):
         lambda_c: The weight of the concept loss.
         lambda_d: The weight of the distribution loss.
         lambda_r: The weight of the anchor.
+        lambda_t: The weight of a second diagnosis loss, in which annotations take the place of predicted concepts. It
+            prepares the diagnosis head for a reader's corrections.
+        sum_cells: Whether each cell counts once, by its label or else by the prior, however few are annotated.
 
     Attributes:
         terms: The unweighted terms of the latest batch, for logging.
@@ -119,17 +133,20 @@ class HybridCBMLoss(nn.Module):
         lambda_c: float = 1.0,
         lambda_d: float = 1.0,
         lambda_r: float = 0.05,
+        lambda_t: float = 0.0,
+        sum_cells: bool = False,
     ) -> None:
         super().__init__()
         self.method = network.method
         self.head = network.diagnosis_head
         self.lambdas = {"diagnosis": 1.0, "concept": lambda_c, "distribution": lambda_d, "anchor": lambda_r}
+        self.lambdas["corrected"] = lambda_t
         self.diagnosis = DiagnosisLoss(base_rate=base_rate)
-        self.concept = ConceptLoss()
+        self.concept = ConceptLoss(sum_cells=sum_cells)
         if self.method == "hybrid":
             if prior is None:
                 raise InputError("A hybrid network needs a prior. Pass one, or use the standard method.")
-            self.distribution = PriorDistributionLoss(prevalence=prior.prevalence)
+            self.distribution = PriorDistributionLoss(prevalence=prior.prevalence, sum_cells=sum_cells)
             self.anchor = AnchorLoss(prior_weight=prior.weight)
         self.terms: dict[str, Tensor] = {}
 
@@ -138,11 +155,19 @@ class HybridCBMLoss(nn.Module):
         terms = {"diagnosis": self.diagnosis(y_pred[:, -1], y[:, -1])}
         if self.method != "blackbox":
             terms["concept"] = self.concept(y_pred[:, :-1], y[:, :-1])
+            if self.lambdas["corrected"]:
+                terms["corrected"] = self._corrected(y_pred, y)
         if self.method == "hybrid":
             terms["distribution"] = self.distribution(y_pred, y)
             terms["anchor"] = self.anchor(self.head.weight)
         self.terms = {name: term.detach() for name, term in terms.items()}
         return torch.stack([self.lambdas[name] * term for name, term in terms.items()]).sum()
+
+    def _corrected(self, y_pred: Tensor, y: Tensor) -> Tensor:
+        is_known = y[:, :-1].isfinite()
+        concepts = y[:, :-1].where(is_known, y_pred[:, :-1].float().sigmoid())
+        with torch.autocast(y.device.type, enabled=False):
+            return self.diagnosis(self.head(concepts)[:, 0], y[:, -1], is_known.float().mean(dim=1))
 
 
 def _masked_mean(values: Tensor, mask: Tensor) -> Tensor:

@@ -33,7 +33,11 @@ class HybridCBM(nn.Module):
         dropout: The share of features dropped in training.
         views: How many mirror images are averaged in evaluation mode. Their concept probabilities are averaged
             before the one diagnosis head, so the diagnosis stays a function of the concepts shown.
+        turned_views: Whether the views are quarter turns instead. They differ more to a network that was pretrained
+            on mirrored photographs, so their mean is steadier.
     """
+
+    __jit_unused_properties__ = ("first_head",)
 
     initial_weight: Tensor
     concept_mean: Tensor
@@ -48,6 +52,7 @@ class HybridCBM(nn.Module):
         method: str = "hybrid",
         dropout: float = 0.5,
         views: int = 1,
+        turned_views: bool = False,
     ) -> None:
         super().__init__()
         if views not in VIEWS:
@@ -56,6 +61,7 @@ class HybridCBM(nn.Module):
         self.has_concepts = method != "blackbox"
         self.concepts = list(concepts) if self.has_concepts else []
         self.views = views
+        self.turned_views = turned_views
         width = len(concepts) if self.has_concepts else backbone.num_features
 
         self.backbone = backbone
@@ -77,10 +83,10 @@ class HybridCBM(nn.Module):
         if image.dim() == 3:
             return image
         views = [image]
-        if not self.training and self.views > 1:
-            views.append(image.flip([-1]))
-        if not self.training and self.views > 2:
-            views.extend([image.flip([-2]), image.flip([-2, -1])])
+        if not self.training:
+            mirrors = [[-1], [-2], [-2, -1]]
+            for turns in range(1, self.views):
+                views.append(image.rot90(turns, [-2, -1]) if self.turned_views else image.flip(mirrors[turns - 1]))
         return torch.stack([self.backbone(view) for view in views], dim=1)
 
     def classify(self, features: Tensor) -> Tensor:
@@ -96,6 +102,21 @@ class HybridCBM(nn.Module):
     def diagnose(self, concepts: Tensor) -> Tensor:
         """Map concept probabilities of shape (batch, concepts) to malignancy logits of shape (batch, 1)."""
         return self.logit_scale * self.diagnosis_head(concepts) + self.logit_shift
+
+    @property
+    def first_head(self) -> nn.Linear:
+        """The head that reads the features."""
+        return self.concept_head if isinstance(self.concept_head, nn.Linear) else self.diagnosis_head
+
+    def head_parameters(self) -> list[nn.Parameter]:
+        return [*self.concept_head.parameters(), *self.diagnosis_head.parameters()]
+
+    @torch.no_grad()
+    def zero_first_head(self) -> None:
+        """Random weights on hundreds of features are noise that a few annotations never train away."""
+        for parameter in self.first_head.parameters():
+            parameter.zero_()
+        self.initial_weight.copy_(self.diagnosis_head.weight[0])
 
     def parameter_groups(
         self, head_learning_rate: float, prior_init: bool = True, diagnosis_learning_rate: float | None = None

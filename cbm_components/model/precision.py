@@ -7,16 +7,8 @@ import torch
 from monai.inferers import Inferer
 from torch import Tensor
 
+from cbm_components.model.device import half_precision, half_precision_type
 from cbm_components.model.network import HybridCBM
-
-
-def half_precision_type(device: torch.device) -> torch.dtype | None:
-    """The 16-bit type that `device` has natively. An emulated one is slower than float32."""
-    if device.type == "cuda":
-        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
-    if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
-        return torch.bfloat16
-    return None
 
 
 class MixedPrecisionInferer(Inferer):
@@ -33,9 +25,12 @@ class MixedPrecisionInferer(Inferer):
         self.dtype = half_precision_type(self.device) if amp else None
         self.needs_loss_scaling = self.dtype == torch.float16
 
+    def autocast(self) -> torch.autocast:
+        return half_precision(self.device, enabled=self.dtype is not None)
+
     def __call__(self, inputs: Tensor, network: Callable, *args: Any, **kwargs: Any) -> Tensor:
         model = cast(HybridCBM, network)
-        with torch.autocast(self.device.type, self.dtype, enabled=self.dtype is not None):
+        with self.autocast():
             features = model.embed(inputs)
         with torch.autocast(self.device.type, enabled=False):
             return model.classify(features.float())

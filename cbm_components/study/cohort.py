@@ -57,7 +57,8 @@ def store_cohort(recipe: ConfigParser, folder: Path, *, keep_pixels: bool) -> St
     """Read the recipe's cohort into `folder`, unless it is there already."""
     is_frozen = recipe.get("frozen", False)
     keep_pixels = keep_pixels or not is_frozen
-    embedding = [recipe.get(name) for name in ("network_def", "backbone", "views", "weights", "seed")] * is_frozen
+    embedding = [recipe.get(name) for name in ("network_def", "backbone", "views", "turned_views", "weights", "seed")]
+    embedding *= is_frozen
     weights = find_bundle(start) / MODEL if (start := recipe.get("init_from")) else Path(recipe["weights"])
     key = digest([__version__, _data_digest(recipe), embedding, weights.is_file() and file_digest(weights)])[:16]
     path = folder / f"{key}-{'crops' if keep_pixels else 'features'}.pt"

@@ -94,13 +94,17 @@ def pilot(job: Job) -> float | str:
             trainer = _open(replace(job, folder=Path(folder))).trainer
             steps = trainer.state.max_epochs * trainer.state.epoch_length
             trainer.add_event_handler(Events.ITERATION_COMPLETED, note_step)
+            start = time.perf_counter()
             with contextlib.suppress(_TimedEnoughError):
                 trainer.run()
     except Exception as error:  # as in a run
         return _reason(error)
+    if not times:  # fitting the heads was the whole run
+        return 0.5 + time.perf_counter() - start
     timed = times[_PILOT_WARMUP_STEPS - 1 :] if len(times) > _PILOT_WARMUP_STEPS else times
     # Building the workflow and scoring at the end cost about an epoch and half a second.
-    return 0.5 + (steps + trainer.state.epoch_length) * (timed[-1] - timed[0]) / max(len(timed) - 1, 1)
+    step = (timed[-1] - timed[0]) / max(len(timed) - 1, 1)
+    return 0.5 + times[0] - start + (steps + trainer.state.epoch_length) * step
 
 
 def _reason(error: BaseException) -> str:

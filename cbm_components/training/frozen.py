@@ -30,15 +30,20 @@ def freeze_backbone(*, network: HybridCBM, cohort: LesionDataset, frozen: bool) 
     """What the network trains on: with `frozen`, features in place of crops, so that the backbone never runs again."""
     if not frozen:
         return cohort
-    # Random weights on a thousand features are noise that a few annotations never train away.
-    for parameter in _first_head(network).parameters():
-        nn.init.zeros_(parameter)
-    network.initial_weight.copy_(network.diagnosis_head.weight.detach()[0])
+    network.zero_first_head()
     return with_features(cohort, network)
+
+
+def feature_scale(features: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean and the spread by which to standardize features of shape (lesions, features)."""
+    spread, mean = torch.std_mean(features, dim=0)
+    return mean, spread + _LEAST_SPREAD * spread.mean()
 
 
 class FeatureStandardizer:
     """Standardizes frozen features in training, and at the end folds that into the head, which then takes raw ones.
+
+    The `train.json` of bundles stored by release 0.2 names it. `HeadFitter` does this work in later ones.
 
     Args:
         network: Whose first head reads the features.
@@ -52,9 +57,8 @@ class FeatureStandardizer:
     def attach(self, engine: Engine) -> None:
         if self.features is None:
             return
-        spread, self.mean = torch.std_mean(self.features.flatten(0, 1).to(self.network.logit_scale.device), dim=0)
-        self.spread = spread + _LEAST_SPREAD * spread.mean()
-        head = _first_head(self.network)
+        self.mean, self.spread = feature_scale(self.features.flatten(0, 1).to(self.network.logit_scale.device))
+        head = self.network.first_head
         self.hooks = [
             self.network.dropout.register_forward_pre_hook(self._standardize),
             head.register_forward_hook(lambda module, inputs, logits: logits + (_BIAS_SPEED - 1) * head.bias),
@@ -68,10 +72,6 @@ class FeatureStandardizer:
     def _fold(self) -> None:
         for hook in self.hooks:
             hook.remove()
-        head = _first_head(self.network)
+        head = self.network.first_head
         head.weight.div_(self.spread)
         head.bias.mul_(_BIAS_SPEED).sub_(head.weight @ self.mean)
-
-
-def _first_head(network: HybridCBM) -> nn.Linear:
-    return network.concept_head if isinstance(network.concept_head, nn.Linear) else network.diagnosis_head

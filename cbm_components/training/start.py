@@ -28,6 +28,7 @@ def start_network(
     init_from: str | None = None,
     modality: str = "",
     frozen: bool = False,
+    fit_heads: bool = False,
 ) -> HybridCBM:
     """Give the network its starting weights. This is apart from building it, which must need no download.
 
@@ -40,11 +41,14 @@ def start_network(
         init_from: A trained bundle to fine-tune. It takes the place of `weights`.
         modality: The kind of image that this run reads, which must be that bundle's.
         frozen: Whether the heads will train on frozen features, and so start afresh.
+        fit_heads: Whether `HeadFitter` will fit them. It shrinks towards their start: zero, or else that bundle's.
     """
     if head_seed:
         head = network.diagnosis_head
         drawn = np.random.default_rng(head_seed).uniform(-1, 1, head.in_features + 1) / head.in_features**0.5
         network.start_diagnosis_head(torch.from_numpy(drawn[:-1]), drawn[-1])
+    if fit_heads:
+        network.zero_first_head()
     if init_from:
         warm_start(network, init_from, modality, backbone_only=frozen)
     else:

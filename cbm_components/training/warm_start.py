@@ -33,6 +33,7 @@ def warm_start(network: HybridCBM, init_from: str, modality: str, *, backbone_on
         load_strictly(network.backbone, backbone, source.root / MODEL)
     except InputError as error:
         raise InputError(f"--init_from {init_from} has another backbone than this config. {remedy}") from error
+    network.backbone.is_trained = True
     if backbone_only:
         return
 

@@ -44,9 +44,9 @@ def test_mammography_bundles_read_what_prepare_writes(task):
 
 @pytest.mark.parametrize("task", TASKS)
 def test_every_plain_setting_is_checked(task):
-    for name in ("train", "evaluate", "inference", "paper", "quick"):
+    for name in {path.stem for path in (BUNDLES / task).glob("configs/*.json")} - {"metadata"}:
         plain = {key for key, value in config_of(task, name).items() if not isinstance(value, dict | list)}
-        assert plain - OPTIONS.keys() <= {"run", "network", "dataset"}
+        assert {key for key in plain if "#" not in key} - OPTIONS.keys() <= {"run", "network", "dataset"}
 
 
 @pytest.mark.parametrize(

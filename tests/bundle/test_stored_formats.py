@@ -9,7 +9,9 @@ from cbm_components import load_model, write_phantoms
 from tests.helpers import evaluate, infer, read_json, read_rows, train
 
 pytestmark = pytest.mark.parametrize(
-    "bundle", [Path(__file__).parent / "stored" / name for name in ("format_1", "format_2")], ids=lambda path: path.name
+    "bundle",
+    [Path(__file__).parent / "stored" / name for name in ("format_1", "format_2", "format_3")],
+    ids=lambda path: path.name,
 )
 
 

@@ -1,11 +1,12 @@
 import json
+import shutil
 
 import monai.bundle
 import numpy as np
 import pytest
 import torch
 
-from cbm_components import CTCrop, Partition, load_cohort
+from cbm_components import CTCrop, Partition, load_cohort, load_model
 from tests.helpers import (
     BUNDLES,
     config_of,
@@ -83,8 +84,9 @@ def test_a_real_model_is_not_scored_on_phantoms(run):
 
 
 def test_an_untrained_bundle_does_not_answer(cohort):
+    bundle = shutil.copytree(BUNDLES / "lidc", cohort / "bundle", ignore=shutil.ignore_patterns("models"))
     with refused("not a trained bundle", "model.pt"):
-        infer(BUNDLES / "lidc", dataset_dir=cohort)
+        infer(bundle, dataset_dir=cohort)
 
 
 @pytest.mark.parametrize(
@@ -144,3 +146,14 @@ def test_monai_verifies_the_networks_input_and_output(run, capsys):
     monai.bundle.verify_net_in_out("network_def", device="cpu", **arguments)
     with pytest.raises(ValueError, match="output channel number"):
         monai.bundle.verify_net_in_out("network_def", device="cpu", concepts=["one"], **arguments)
+
+
+def test_a_mammography_bundle_of_format_2_predicts_as_it_did(mass_model, mass_cohort, tmp_path):
+    path = shutil.copytree(mass_model, tmp_path / "stored") / "configs" / "metadata.json"
+    metadata = {**read_json(path), "format_version": 2}
+    del metadata["training"]["preprocessing"]["specks"], metadata["training"]["blueprint"]["turned_views"]
+    path.write_text(json.dumps(metadata))
+    stored, mirrored = load_model("stored"), load_model(mass_model)
+    mirrored.network.turned_views = False
+    image = mass_cohort / "phantom-0003.png"
+    assert stored.explain(image).concepts == mirrored.explain(image).concepts

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from importlib.metadata import version
 
@@ -9,6 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from tests.helpers import (
     BUNDLES,
+    SCRATCH,
     TASKS,
     config_of,
     edit_manifest,
@@ -27,6 +29,7 @@ from tests.helpers import (
 CONCEPTS = config_of("lidc")["concepts"]
 
 
+@pytest.mark.skipif("CBM_TEST_DOWNLOADS" not in os.environ, reason="CBM_TEST_DOWNLOADS is not set")
 def test_the_first_command_works_as_typed_and_learns_the_phantoms(tmp_path):
     shutil.copytree(BUNDLES, tmp_path / "bundles")
     result = run_command("training", "--config_file", "bundles/lidc/configs/train.json", cwd=tmp_path)
@@ -70,7 +73,7 @@ def test_a_run_records_how_it_was_made(run, pristine_cohort):
     record, metadata, metrics = (
         read_json(run / name) for name in ("run.json", "configs/metadata.json", "metrics.json")
     )
-    assert (record["format_version"], record["seed"], record["config"]["fold"]) == (2, 3, 1)
+    assert (record["format_version"], record["seed"], record["config"]["fold"]) == (3, 3, 1)
     assert record["config"]["dataset_dir"] == str(pristine_cohort)
     assert record["data_fingerprint"] == metadata["training"]["data_fingerprint"]
     assert record["packages"]["torch"] == version("torch")
@@ -154,7 +157,7 @@ def test_the_test_split_can_be_left_unscored(tmp_path):
 
 
 def test_real_nodules_train(tmp_path, real_data):
-    short = {"epochs": 8, "annotation_fraction": 0.1, "evaluate_test": False}
+    short = {**SCRATCH, "epochs": 8, "annotation_fraction": 0.1, "evaluate_test": False}
     validation = train(tmp_path / "run", base=short, dataset_dir=real_data / "lidc")["validation"]
     assert validation["diagnosis_auc"] > 0.8
     assert validation["concept_auc"] > 0.68

@@ -162,9 +162,8 @@ def test_each_concepts_saliency_lies_where_that_concept_looks(spatial_dims):
     np.testing.assert_allclose(np.unravel_index(second.argmin(), second.shape), (24, 8), atol=2)
 
 
-def test_the_real_nodule_is_malignant_and_large_from_its_zip_as_from_its_nifti(real_data, tmp_path):
-    train(tmp_path / "real", base={}, dataset_dir=real_data / "lidc", epochs=8, evaluate_test=False)
-    model, scan = load_model("real"), real_data / "dicom" / "LIDC-IDRI-0001.zip"
+def test_the_real_nodule_is_malignant_and_large_from_its_zip_as_from_its_nifti(real_data):
+    model, scan = load_model("lidc"), real_data / "dicom" / "LIDC-IDRI-0001.zip"
     original = model.explain(scan, at=(56.2, 86.2, -115))
     converted = model.explain(real_data / "lidc" / "images" / "LIDC-IDRI-0001_0.nii.gz", at=(222.17, 257.9, -115))
     assert original.malignancy > 0.8

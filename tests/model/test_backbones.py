@@ -58,6 +58,19 @@ def test_timm_models_load_from_a_file_with_its_classifier(tmp_path, name):
     assert torch.equal(backbone.model.state_dict()[kernel], tensors[kernel])
 
 
+@torch.no_grad()
+def test_a_short_convnext_pools_the_published_networks_own_maps(tmp_path):
+    whole, image = timm.create_model("convnext_tiny", ls_init_value=0.5).eval(), torch.rand(2, 1, 48, 48)
+    safetensors.torch.save_file(whole.state_dict(), tmp_path / "whole.safetensors")
+    backbone = create_backbone("convnext_nodule", image_size=48, weights=str(tmp_path / "whole.safetensors")).eval()
+    second = whole.stages[:2](whole.stem((image - backbone.mean) / backbone.std))
+    third = whole.stages[2].blocks[:3](whole.stages[2].downsample(second))
+    features = backbone(image)
+    assert features.shape == (2, backbone.num_features)
+    torch.testing.assert_close(features[:, :192], second[..., 2:4, 2:4].mean(dim=[2, 3]), atol=0.25, rtol=0)
+    torch.testing.assert_close(features[:, 192:], third[..., 1, 1], atol=0.2, rtol=0)
+
+
 def test_densenet_loads_under_torchvisions_older_key_names(tmp_path):
     tensors = timm.create_model("densenet121").state_dict()
     older = {re.sub(r"(layer\d+\.(norm|conv))(\d)", r"\1.\3", key): value for key, value in tensors.items()}

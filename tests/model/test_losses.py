@@ -69,6 +69,19 @@ def test_objective_is_equation_2(method, expected):
     assert loss(LOGITS if network.has_concepts else LOGITS[:, -1:], LABELS).item() == pytest.approx(expected)
 
 
+def test_summed_cells_each_count_once_by_label_or_by_prior():
+    assert ConceptLoss(sum_cells=True)(LOGITS[:, :-1], LABELS[:, :-1]).item() == pytest.approx(2 * CONCEPT / 4)
+    summed = PriorDistributionLoss(prevalence=PREVALENCE, sum_cells=True)(LOGITS, LABELS)
+    assert summed.item() == pytest.approx((4 * BENIGN + 2 * MALIGNANT) / 4)
+
+
+def test_the_corrected_term_diagnoses_annotated_lesions_from_their_labels():
+    network = small_network(method="standard")
+    network.start_diagnosis_head(torch.tensor([log(4), 5.0]), 0)
+    loss = HybridCBMLoss(network=network, base_rate=0.25, lambda_c=0, lambda_t=2)
+    assert loss(LOGITS, LABELS).item() == pytest.approx(DIAGNOSIS - 2 * 3 * log(0.8) / 4)
+
+
 def test_an_empty_group_adds_zero_and_no_gradient():
     logits = LOGITS.clone().requires_grad_()
     total = distribution(logits[3:], LABELS[3:]) + ConceptLoss()(logits[:3, :-1], LABELS[:3, :-1])
@@ -93,10 +106,11 @@ def random_labels(generator, batch):
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-def test_objective_is_finite_in_mixed_precision_on_any_batch(dtype):
+@pytest.mark.parametrize("options", [{}, {"sum_cells": True, "lambda_t": 1}])
+def test_objective_is_finite_in_mixed_precision_on_any_batch(dtype, options):
     generator = torch.Generator().manual_seed(0)
     prior = ConceptPrior.from_prevalence(torch.tensor([[0.0, 1.0], [1.0, 0.0]]), "ab", 0.3)
-    loss = HybridCBMLoss(network=small_network(), prior=prior, base_rate=0.3)
+    loss = HybridCBMLoss(network=small_network(), prior=prior, base_rate=0.3, **options)
     for batch in [1, 2, 3, 8] * 25:
         logits = (30 * torch.randint(-1, 2, (batch, 3), generator=generator)).to(dtype).requires_grad_()
         with torch.autocast("cpu", dtype):

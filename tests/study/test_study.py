@@ -22,10 +22,11 @@ from cbm_components import load_model
 from cbm_components.cli import main
 from cbm_components.study import conduct, jobs
 from cbm_components.study.workers import LocalExecutor, Workers
-from tests.helpers import BUNDLES, config_of, edit_manifest, read_json, read_rows, train, write_rows
+from tests.helpers import BUNDLES, SCRATCH, config_of, edit_manifest, read_json, read_rows, train, write_rows
 
 CONCEPTS = config_of("lidc")["concepts"]
-SMALL = {"task": "lidc", "fractions": [0, 0.2, 1], "folds": 2, "bootstrap": 200, "settings": {"epochs": 3}}
+SETTINGS = {**SCRATCH, "frozen": False, "image_size": 16, "views": 2, "epochs": 3, "val_interval": 100}
+SMALL = {"task": "lidc", "fractions": [0, 0.2, 1], "folds": 2, "bootstrap": 200, "settings": SETTINGS}
 TINY = {**SMALL, "methods": ["hybrid"], "fractions": [0.5], "folds": 1}
 
 
@@ -107,7 +108,7 @@ def test_a_studys_run_is_the_bundles_own(whole, pristine_cohort, tmp_path):
     )
     threads, quick = torch.get_num_threads(), [BUNDLES / "lidc/configs/quick.json"]
     torch.set_num_threads(1)
-    train(tmp_path / "own", overlays=quick, base={"epochs": 3}, dataset_dir=pristine_cohort, method="standard", fold=1)
+    train(tmp_path / "own", overlays=quick, base=SETTINGS, dataset_dir=pristine_cohort, method="standard", fold=1)
     torch.set_num_threads(threads)
     assert read_rows(tmp_path / "own" / "predictions.csv") == read_rows(whole[0] / "runs" / run / "predictions.csv")
     assert [path.name for path in (whole[0] / "runs" / run / "models").iterdir()] == ["heads.pt"]
@@ -223,9 +224,9 @@ def test_an_edit_during_a_study_and_a_later_dry_run_change_nothing(pristine_coho
 
     monkeypatch.setattr(jobs, "_open", editing)
     study("out", **TINY | {"task": bundle}, dataset_dir=pristine_cohort)
-    assert [read_json(path)["config"]["batch_size"] for path in Path("out").glob("runs/*/run.json")] == [64]
+    assert [read_json(path)["config"]["batch_size"] for path in Path("out").glob("runs/*/run.json")] == [32]
     kept = {path: path.read_bytes() for path in [Path("out/study.json"), *Path("out/cohort").iterdir()]}
-    study("out", "--dry_run", **TINY | {"settings": {"phantoms": 40, "image_size": 20}})
+    study("out", "--dry_run", **TINY | {"settings": {**SETTINGS, "phantoms": 40, "image_size": 20}})
     assert all(path.read_bytes() == content for path, content in kept.items())
 
 
@@ -303,7 +304,7 @@ def test_given_predictions_are_the_vlm_line(cohort):
 
 @pytest.mark.parametrize("method", ["standard", "blackbox"])
 def test_frozen_features_are_computed_once_and_a_kept_model_predicts_as_its_run_did(mass_cohort, monkeypatch, method):
-    settings = {"backbone": "small_cnn", "image_size": 16, "epochs": 5, "head_learning_rate": 0.01}
+    settings = {"backbone": "small_cnn", "image_size": 16}
     keys = {**TINY, "task": "mass", "dataset_dir": mass_cohort, "settings": settings, "methods": [method]}
     study("kept", **keys, keep_models=True)
     study("heads", "--dry_run", **keys)
@@ -321,7 +322,7 @@ def test_frozen_features_are_computed_once_and_a_kept_model_predicts_as_its_run_
 
 
 def test_a_study_follows_the_weights_of_the_model_that_it_starts_from(run, cohort):
-    keys = {**TINY, "dataset_dir": cohort, "settings": {"init_from": run.name, "frozen": True, "epochs": 1}}
+    keys = {**TINY, "dataset_dir": cohort, "settings": {**SETTINGS, "init_from": run.name, "frozen": True}}
     study("out", **keys)
     weights = torch.load(run / "models/model.pt")
     torch.save({**weights, "backbone.layers.0.weight": -weights["backbone.layers.0.weight"]}, run / "models/model.pt")

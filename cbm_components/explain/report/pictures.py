@@ -59,7 +59,7 @@ def ct_views(volume: Volume, lesion: Lesion, preprocessing: CTCrop) -> Views:
 
 def mammogram_views(picture: Picture, lesion: Lesion, preprocessing: MammogramCrop) -> Views:
     left, top, right, bottom = locate_box(picture, lesion.box)
-    close_up = _grey(replace(preprocessing, image_size=2 * _SIDE).cut(picture, lesion).pixels[0], "JPEG")
+    close_up = _grey(replace(preprocessing, image_size=2 * _SIDE, specks=0).cut(picture, lesion).pixels[0], "JPEG")
     caption = f"{right - left} by {bottom - top} pixels, from their darkest to their brightest."
     if (bottom - top, right - left) == picture.pixels.shape:
         return Views(close_up, caption)

@@ -1,7 +1,7 @@
 """Image encoders, chosen by name."""
 
 from cbm_components.errors import InputError
-from cbm_components.model.backbones.base import Backbone
+from cbm_components.model.backbones.base import SHORT_CONVNEXTS, Backbone
 from cbm_components.model.backbones.small_cnn import SmallCNN
 
 __all__ = ["Backbone", "create_backbone"]
@@ -11,7 +11,7 @@ def create_backbone(name: str, *, image_size: int, spatial_dims: int = 2, weight
     """Build a backbone for one-channel images scaled to [0, 1].
 
     Args:
-        name: `small_cnn`, `med3d_resnet18`, `densenet121` or the name of any timm model.
+        name: `convnext_breast`, `convnext_nodule`, `small_cnn`, `med3d_resnet18`, `densenet121` or a timm model.
         image_size: The side of the input, in pixels.
         spatial_dims: 2 for pictures and slices, 3 for volumes.
         weights: See `Backbone.load_weights`.
@@ -24,6 +24,10 @@ def create_backbone(name: str, *, image_size: int, spatial_dims: int = 2, weight
         from cbm_components.model.backbones.med3d import Med3DResNet18
 
         backbone = Med3DResNet18()
+    elif name in SHORT_CONVNEXTS:
+        from cbm_components.model.backbones.short_convnext import ShortConvNeXt
+
+        backbone = ShortConvNeXt(name, image_size=image_size)
     else:
         from cbm_components.model.backbones.timm_model import TimmBackbone
 

@@ -18,6 +18,8 @@ _LAYERS: dict[int, tuple[Any, ...]] = {
 class SmallCNN(Backbone):
     """Four stages of two convolutions, for crops of about 48 pixels a side. It has no published weights."""
 
+    has_published_weights = False
+
     def __init__(self, *, spatial_dims: int = 2) -> None:
         super().__init__()
         self.spatial_dims = spatial_dims

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from cbm_components.errors import InputError, first_line, nearest
-from cbm_components.model.backbones.base import Backbone, not_downloaded
+from cbm_components.model.backbones.base import OWN_BACKBONES, Backbone, not_downloaded
 from cbm_components.model.weights import load_strictly
 
 # timm's own default for this name is a later retraining, not the usual ImageNet weights.
@@ -29,8 +29,8 @@ class TimmBackbone(Backbone):
         self.name = _ALIASES.get(name, name).removeprefix("timm/")
         self.image_size = image_size
         if not timm.is_model(self.name):
-            match = nearest(name, ["small_cnn", "med3d_resnet18", *timm.list_models()])
-            remedy = f"Did you mean {match}?" if match else "Use small_cnn, med3d_resnet18 or a timm model's name."
+            match = nearest(name, [*OWN_BACKBONES, *timm.list_models()])
+            remedy = f"Did you mean {match}?" if match else f"Use {', '.join(OWN_BACKBONES)} or a timm model's name."
             raise InputError(f"There is no backbone {name!r}. {remedy}")
         try:
             self.model = self._create()
@@ -49,7 +49,10 @@ class TimmBackbone(Backbone):
         self.model.to(memory_format=torch.channels_last)
 
     def forward(self, image: Tensor) -> Tensor:
-        return self.model(((image - self.mean) / self.std).contiguous(memory_format=torch.channels_last))
+        return self.model(self._normalize(image))
+
+    def _normalize(self, image: Tensor) -> Tensor:
+        return ((image - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
 
     def _create(self, **options: Any) -> Any:
         published = timm.get_pretrained_cfg(self.name)
@@ -74,11 +77,13 @@ class TimmBackbone(Backbone):
             raise InputError(
                 f"{source} does not fit {self.name} ({first_line(error)}). Use weights made for it."
             ) from error
-        heads = self.model.pretrained_cfg.get("classifier") or ()
-        classifiers = tuple(f"{name}." for name in ([heads] if isinstance(heads, str) else heads))
+        left_out = tuple(f"{name}." for name in self._left_out())
         encoder = {
-            _OLD_DENSENET_KEY.sub(r"\1\2", key): value
-            for key, value in tensors.items()
-            if not key.startswith(classifiers)
+            _OLD_DENSENET_KEY.sub(r"\1\2", key): value for key, value in tensors.items() if not key.startswith(left_out)
         }
         load_strictly(self.model, encoder, source)
+
+    def _left_out(self) -> list[str]:
+        """The modules of the published model that this one lacks."""
+        heads = self.model.pretrained_cfg.get("classifier") or ()
+        return [heads] if isinstance(heads, str) else list(heads)

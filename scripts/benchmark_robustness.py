@@ -1,0 +1,102 @@
+"""Score a model when lesions are marked carelessly, or come from another scanner.
+
+.venv/bin/python scripts/benchmark_robustness.py lidc data/lidc
+"""
+
+import argparse
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.ndimage import uniform_filter1d, zoom
+
+from cbm_components import MixedPrecisionInferer, load_cohort, load_model
+from cbm_components.data.images import Picture, Volume
+from cbm_components.data.manifest import MANIFEST, Lesion, read_manifest
+from cbm_components.data.positions import locate_box
+from cbm_components.training.metrics import compute_concept_aucs, compute_diagnosis_auc, mean_of_defined
+
+Change = Callable[[Any, Lesion], tuple[Any, Lesion]]
+
+
+def off_center(volume: Volume, lesion: Lesion) -> tuple[Volume, Lesion]:
+    angle = np.random.default_rng(lesion.row).uniform(0, 2 * np.pi)
+    return volume, replace(lesion, center=tuple(3 * np.array([np.cos(angle), np.sin(angle), 0]) + lesion.center))
+
+
+def thicker(volume: Volume, lesion: Lesion) -> tuple[Volume, Lesion]:
+    return with_voxels(volume, uniform_filter1d(voxels_of(volume), 3, axis=volume.axial_axis, mode="nearest")), lesion
+
+
+def coarser_ct(volume: Volume, lesion: Lesion) -> tuple[Volume, Lesion]:
+    old = voxels_of(volume)
+    new = zoom(old, [1 / 1.5, 1 / 1.5, 1], order=1)
+    steps = (np.array(old.shape[:2]) - 1) / (np.array(new.shape[:2]) - 1)
+    return replace(with_voxels(volume, new), affine=volume.affine @ np.diag([*steps, 1, 1])), lesion
+
+
+def voxels_of(volume: Volume) -> np.ndarray:
+    return volume.read(np.zeros(3, dtype=int), np.array(volume.shape))
+
+
+def with_voxels(volume: Volume, voxels: np.ndarray) -> Volume:
+    return replace(volume, shape=voxels.shape, read=lambda start, stop: voxels[tuple(map(slice, start, stop))])
+
+
+def resized_box(factor: float) -> Change:
+    """Where the file ends before the new box does, as a ready crop does, it is continued by its mirror image."""
+
+    def change(picture: Picture, lesion: Lesion) -> tuple[Picture, Lesion]:
+        left, top, right, bottom = locate_box(picture, lesion.box)
+        across, down = (round((factor - 1) / 2 * side) for side in (right - left, bottom - top))
+        margin = max(across, down, 0)
+        box = np.array([left - across, top - down, right + across, bottom + down]) + margin
+        return Picture(np.pad(picture.pixels, margin, mode="reflect")), replace(lesion, box=tuple(box))
+
+    return change
+
+
+def coarser_mammogram(picture: Picture, lesion: Lesion) -> tuple[Picture, Lesion]:
+    left, top, right, bottom = locate_box(picture, lesion.box)
+    height, width = (bottom - top) // 2, (right - left) // 2
+    blocks = picture.pixels[top : top + 2 * height, left : left + 2 * width].reshape(height, 2, width, 2)
+    return Picture(blocks.mean(axis=(1, 3))), replace(lesion, box=(0, 0, width, height))
+
+
+CHANGES: dict[str, dict[str, Change]] = {
+    "CT": {"click 3 mm off": off_center, "slices 3 times as thick": thicker, "pixels 1.5 times as wide": coarser_ct},
+    "MG": {
+        "box 25% too loose": resized_box(1.25),
+        "box 25% too tight": resized_box(0.75),
+        "pixels twice as wide": coarser_mammogram,
+    },
+}
+
+
+@torch.inference_mode()
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("bundle")
+    parser.add_argument("dataset_dir", type=Path)
+    parser.add_argument("--split", choices=("test", "validation"), default="test")
+    options = parser.parse_args()
+    model = load_model(options.bundle, "cpu")
+    preprocessing: Any = model.preprocessing
+    cohort = load_cohort(dataset_dir=options.dataset_dir, concepts=model.concepts, preprocessing=preprocessing)
+    chosen = model.bundle.select(cohort, options.split)
+    by_case = {lesion.case_id: lesion for lesion in read_manifest(options.dataset_dir / MANIFEST, ())}
+    lesions, inferer = [by_case[case.case_id] for case in chosen.cases], MixedPrecisionInferer(device="cpu")
+    changes: dict[str, Change] = {"as annotated": lambda *unchanged: unchanged, **CHANGES[preprocessing.modality]}
+    for name, change in changes.items():
+        changed = (change(preprocessing.open(lesion.image, lesion.series_uid), lesion) for lesion in lesions)
+        images = torch.from_numpy(np.stack([preprocessing.cut(*pair).pixels for pair in changed]))
+        logits = torch.cat([inferer(batch, model.network) for batch in images.split(8)])
+        concepts = mean_of_defined(compute_concept_aucs(logits, chosen.labels))
+        print(f"{name:<26} diagnosis {compute_diagnosis_auc(logits, chosen.labels):.3f}  concepts {concepts:.3f}")
+
+
+if __name__ == "__main__":
+    main()

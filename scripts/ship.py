@@ -1,0 +1,49 @@
+"""Put a finished run's model into one of the project's bundles, with its backbone in half precision.
+
+.venv/bin/python scripts/ship.py runs/lidc lidc --public_patients data/lidc
+"""
+
+import argparse
+import shutil
+from pathlib import Path
+
+from cbm_components import TrainedBundle, read_manifest
+from cbm_components.bundle.configs import with_trained_model
+from cbm_components.bundle.metadata import FORMAT_VERSION, METADATA, MODEL, RECORD, REFERENCE
+from cbm_components.bundle.shipped import TASKS, shipped_bundle
+from cbm_components.data.manifest import MANIFEST
+from cbm_components.files import json_text, read_json, write_text
+from cbm_components.model.weights import read_tensors, save_tensors
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run", type=Path)
+    parser.add_argument("task", choices=TASKS)
+    parser.add_argument(
+        "--public_patients",
+        type=Path,
+        metavar="DATASET_DIR",
+        help="also record this manifest's training patients, whose identifiers any copy of the collection shares",
+    )
+    options = parser.parse_args()
+    run, out = TrainedBundle(bundle_root=options.run), shipped_bundle(options.task)
+    inference = read_json(out / "configs" / "inference.json")
+    if with_trained_model(inference, read_json(run.root / "configs" / "train.json")) != inference:
+        parser.error(f"{run.root} has another network or crop than the configs in {out}. Change those first.")
+
+    seen = run.seen_lesions()
+    if options.public_patients:
+        lesions = read_manifest(options.public_patients / MANIFEST, run.training["concepts"])
+        seen |= {lesion.patient_id for lesion in lesions if lesion.split == "train"}
+    tensors = read_tensors(run.root / MODEL)
+    # The heads weigh features against large means, so they keep their precision.
+    halved = {key: value.half() for key, value in tensors.items() if key.startswith("backbone.model.")}
+    save_tensors(tensors | halved, out / MODEL)
+    for name in (REFERENCE, METADATA):
+        shutil.copyfile(run.root / name, out / name)
+    write_text(out / RECORD, json_text({"format_version": FORMAT_VERSION, "seen_lesions": sorted(seen)}))
+
+
+if __name__ == "__main__":
+    main()
