@@ -1,0 +1,67 @@
+"""How a lesion is shown to a model that was trained on whole breasts or whole chests."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from torch import Tensor
+
+from cbm_components.data.crops import MammogramCrop
+from cbm_components.data.images import Picture, Volume
+from cbm_components.data.manifest import Lesion
+from cbm_components.data.positions import locate_box
+from cbm_components.data.reading import LesionReader, naming
+from cbm_components.errors import InputError, did_you_mean
+from cbm_components.vlm.ct_input import NODULE_CUBE, enlarged_nodule, refuse_thin, whole_chest
+from cbm_components.vlm.mammogram_input import enlarged_lesion, whole_breast
+
+PRESENTATIONS = ("lesion", "whole")
+
+
+class Presented(NamedTuple):
+    """An encoder's input, and what speaks against predicting from it."""
+
+    pixels: Tensor
+    is_phantom: bool
+    warnings: tuple[str, ...] = ()
+
+
+class Presentation:
+    """Makes an encoder's input from a manifest's row.
+
+    Args:
+        name: `lesion` enlarges the lesion to fill the input. `whole` gives the image as the model's authors do, and
+            takes no notice of where the lesion is.
+        modality: `MG` or `CT`.
+    """
+
+    def __init__(self, name: str, modality: str) -> None:
+        if name not in PRESENTATIONS:
+            raise InputError(f"--presentation is {name!r}. {did_you_mean(name, PRESENTATIONS)}")
+        self.name = name
+        self.reader = LesionReader(NODULE_CUBE if modality == "CT" else MammogramCrop())
+
+    def __call__(self, lesion: Lesion) -> Presented:
+        with naming(lesion.image):
+            image = self.open(lesion)
+            return self._of_volume(image, lesion) if isinstance(image, Volume) else self._of_picture(image, lesion)
+
+    def open(self, lesion: Lesion) -> Picture | Volume:
+        return self.reader.open(lesion.image, lesion.series_uid)
+
+    def view_of(self, lesion: Lesion) -> Hashable:
+        """Equal for lesions that give the same input."""
+        return lesion.image, lesion.series_uid, *(() if self.name == "whole" else (lesion.center, lesion.box))
+
+    def _of_picture(self, picture: Picture, lesion: Lesion) -> Presented:
+        if self.name == "whole":
+            return Presented(whole_breast(picture), picture.is_phantom, picture.warnings)
+        checked = self.reader.crop(lesion)  # too coarse to be enlarged, but it refuses and warns as for any model
+        left, top, right, bottom = locate_box(picture, lesion.box)
+        return Presented(enlarged_lesion(picture.pixels[top:bottom, left:right]), picture.is_phantom, checked.warnings)
+
+    def _of_volume(self, volume: Volume, lesion: Lesion) -> Presented:
+        refuse_thin(volume)
+        if self.name == "whole":
+            return Presented(whole_chest(volume), volume.is_phantom)
+        cube = self.reader.crop(lesion)
+        return Presented(enlarged_nodule(cube.pixels), volume.is_phantom, cube.warnings)
