@@ -1,0 +1,86 @@
+"""What the zero-shot bundle's configs run."""
+
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from cbm_components.bundle.metadata import METRICS, PREDICTIONS
+from cbm_components.data.dataset import load_cohort
+from cbm_components.data.manifest import MANIFEST, BadRow, Lesion, ManifestRows, read_manifest
+from cbm_components.errors import InputError, refuse_all
+from cbm_components.explain.batch import BatchPredictor
+from cbm_components.explain.predictions import Predictions
+from cbm_components.files import json_text, refuse_to_replace, write_text
+from cbm_components.progress import progress_bar
+from cbm_components.training.evaluation import IDENTITY, write_split_predictions
+from cbm_components.training.scores import score
+from cbm_components.vlm.model import ZeroShotModel
+
+_LEAST_PROBABILITY = 1e-15  # keeps a logit finite
+
+
+def write_zero_shot_predictions(
+    model: ZeroShotModel, dataset_dir: str | None, output_dir: str | None = None, overwrite: bool = False
+) -> None:
+    """Predict every row of a manifest, into `output_dir` or to stdout."""
+    BatchPredictor(model=model, rows=ManifestRows(_manifest(dataset_dir))).run(output_dir, overwrite)
+
+
+def write_zero_shot_evaluation(
+    model: ZeroShotModel, dataset_dir: str | None, split: str, output_dir: str | None = None, overwrite: bool = False
+) -> None:
+    """Print the scores of the standard CBM's `split` as JSON. With `output_dir`, also write them and the table."""
+    manifest, standard = _manifest(dataset_dir), model.standard
+    refuse_to_replace(output_dir, [METRICS, PREDICTIONS], overwrite)
+    if output_dir:
+        _require_writable(Path(output_dir))
+    cohort = load_cohort(dataset_dir=dataset_dir, concepts=model.concepts, preprocessing=standard.preprocessing)
+    dataset = standard.bundle.select(cohort, split)
+    by_name = {lesion.case_id: lesion for lesion in read_manifest(manifest, model.concepts)}
+    probabilities = _probabilities(model, manifest, [by_name[case.case_id] for case in dataset.cases])
+    logits = probabilities.logit(_LEAST_PROBABILITY)
+    predictions = Predictions(dataset, model.concepts, logits, features=torch.empty(len(dataset), 0))
+    text = json_text(
+        {
+            "method": "vlm",
+            **model.identity,
+            "standard_model": {key: standard.bundle.training[key] for key in IDENTITY},
+            "trained_on_phantoms": standard.bundle.metadata["trained_on_phantoms"],
+            split: score(predictions, standard.bundle.threshold),
+        }
+    )
+    sys.stdout.write(text)
+    if output_dir:
+        write_split_predictions(Path(output_dir) / PREDICTIONS, {split: predictions})
+        write_text(Path(output_dir) / METRICS, text)
+
+
+def _manifest(dataset_dir: str | None) -> Path:
+    if dataset_dir is None:
+        raise InputError(f"--dataset_dir is needed. It takes the folder that holds {MANIFEST}.")
+    return Path(dataset_dir) / MANIFEST
+
+
+def _require_writable(folder: Path) -> None:
+    """Asked first, so that the embedding is not in vain."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(f"Cannot write in {folder}: {error.strerror}. Choose another --output_dir.") from error
+
+
+def _probabilities(model: ZeroShotModel, manifest: Path, lesions: Sequence[Lesion]) -> torch.Tensor:
+    """Shape (lesions, concepts + 1). Embedding can take an hour, so every image is checked before any is embedded."""
+    distinct = {model.presentation.view_of(lesion): lesion for lesion in lesions}.values()
+    checked = map(model.present, progress_bar("Checking images", distinct, unit="image"))
+    refuse_all(manifest, [result.problem for result in checked if isinstance(result, BadRow)])
+    rows = []
+    for result in progress_bar("Predicting", model.explain_rows(lesions), total=len(lesions), unit="lesion"):
+        if isinstance(result, BadRow):
+            raise InputError(f"{manifest}: {result.problem}")
+        rows.append([*result.predicted.values(), result.malignancy])
+    return torch.tensor(rows, dtype=torch.float64)
