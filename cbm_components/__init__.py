@@ -51,6 +51,8 @@ _EXPORTS = {
     "training.schedule": ["EpochSelector", "LearningRateSchedule"],
     "training.warm_start": ["lesions_seen_by"],
     "training.start": ["PriorInitializationHandler", "select_prior", "start_network"],
+    "vlm.model": ["ZeroShotModel"],
+    "vlm.runs": ["write_zero_shot_evaluation", "write_zero_shot_predictions"],
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 

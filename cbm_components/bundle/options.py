@@ -108,6 +108,13 @@ OPTIONS = {
     "output_dir": _FOLDER,
     "recalibrate_to": _FOLDER,
     "cache_dir": _FOLDER,
+    "standard_model": _text("the folder of a trained standard CBM", optional=True),
+    "encoder": _text("mammo_clip_b5, mammo_clip_b2 or ct_clip", optional=True),
+    "presentation": _text("lesion or whole"),
+    **dict.fromkeys(
+        ("checkpoint", "vocabulary", "prompts"),
+        _text("the path of a file that exists", lambda path: Path(path).is_file(), optional=True),
+    ),
     "phantoms": _whole(20, 100_000),
     "concepts": Option(
         f"a list of different names, none of them malignancy or {', '.join(COLUMNS)}", _are_concepts, _as_names

@@ -6,14 +6,15 @@ import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Protocol
 
+from cbm_components.bundle.facts import ModelFacts
 from cbm_components.bundle.metadata import PREDICTIONS
 from cbm_components.data.crops import Preprocessing
 from cbm_components.data.dataset import manifest_in
-from cbm_components.data.manifest import BadRow, ManifestRows
+from cbm_components.data.manifest import BadRow, Lesion, ManifestRows
 from cbm_components.errors import InputError
 from cbm_components.explain.explanation import Explanation
-from cbm_components.explain.model import Model
 from cbm_components.files import refuse_to_replace, replacing, write_csv
 from cbm_components.progress import progress_bar
 
@@ -30,6 +31,17 @@ def open_manifest_rows(
     return rows
 
 
+class RowExplainer(Protocol):
+    """A `Model`, or a `ZeroShotModel`."""
+
+    concepts: list[str]
+    facts: ModelFacts
+
+    def explain_rows(
+        self, rows: Iterable[Lesion | BadRow], *, batch_size: int, cache_dir: str | Path | None
+    ) -> Iterator[Explanation | BadRow]: ...
+
+
 class BatchPredictor:
     """Predicts every row that it can, and reports each other one on stderr as it meets it.
 
@@ -41,7 +53,7 @@ class BatchPredictor:
     """
 
     def __init__(
-        self, *, model: Model, rows: ManifestRows, batch_size: int = 32, cache_dir: str | Path | None = None
+        self, *, model: RowExplainer, rows: ManifestRows, batch_size: int = 32, cache_dir: str | Path | None = None
     ) -> None:
         self.model = model
         self.rows = rows
