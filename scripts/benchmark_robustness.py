@@ -11,12 +11,14 @@ from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 from scipy.ndimage import uniform_filter1d, zoom
 
 from cbm_components import MixedPrecisionInferer, load_cohort, load_model
 from cbm_components.data.images import Picture, Volume
 from cbm_components.data.manifest import MANIFEST, Lesion, read_manifest
 from cbm_components.data.positions import locate_box
+from cbm_components.data.specks import FILM_PIXEL_MM
 from cbm_components.training.metrics import compute_concept_aucs, compute_diagnosis_auc, mean_of_defined
 
 Change = Callable[[Any, Lesion], tuple[Any, Lesion]]
@@ -54,16 +56,19 @@ def resized_box(factor: float) -> Change:
         across, down = (round((factor - 1) / 2 * side) for side in (right - left, bottom - top))
         margin = max(across, down, 0)
         box = np.array([left - across, top - down, right + across, bottom + down]) + margin
-        return Picture(np.pad(picture.pixels, margin, mode="reflect")), replace(lesion, box=tuple(box))
+        return replace(picture, pixels=np.pad(picture.pixels, margin, mode="reflect")), replace(lesion, box=tuple(box))
 
     return change
 
 
-def coarser_mammogram(picture: Picture, lesion: Lesion) -> tuple[Picture, Lesion]:
-    left, top, right, bottom = locate_box(picture, lesion.box)
-    height, width = (bottom - top) // 2, (right - left) // 2
-    blocks = picture.pixels[top : top + 2 * height, left : left + 2 * width].reshape(height, 2, width, 2)
-    return Picture(blocks.mean(axis=(1, 3))), replace(lesion, box=(0, 0, width, height))
+def coarser_mammogram(pixel_mm: float, *, is_stated: bool) -> Change:
+    def change(picture: Picture, lesion: Lesion) -> tuple[Picture, Lesion]:
+        left, top, right, bottom = box = locate_box(picture, lesion.box)
+        size = [round(side * (picture.pixel_mm or FILM_PIXEL_MM) / pixel_mm) for side in (right - left, bottom - top)]
+        pixels = np.asarray(Image.fromarray(picture.pixels).resize((size[0], size[1]), Image.Resampling.BOX, box))
+        return Picture(pixels, pixel_mm=pixel_mm if is_stated else None), replace(lesion, box=(0, 0, *size))
+
+    return change
 
 
 CHANGES: dict[str, dict[str, Change]] = {
@@ -71,7 +76,8 @@ CHANGES: dict[str, dict[str, Change]] = {
     "MG": {
         "box 25% too loose": resized_box(1.25),
         "box 25% too tight": resized_box(0.75),
-        "pixels twice as wide": coarser_mammogram,
+        "0.085 mm pixels, stated": coarser_mammogram(0.085, is_stated=True),
+        "0.085 mm pixels, unstated": coarser_mammogram(0.085, is_stated=False),
     },
 }
 

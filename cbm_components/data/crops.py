@@ -20,7 +20,7 @@ from cbm_components.data.positions import (
     on_nearest_slice,
     refuse_gaps,
 )
-from cbm_components.data.specks import find_specks
+from cbm_components.data.specks import FILM_PIXEL_MM, PIXEL_MM, find_specks
 from cbm_components.errors import InputError
 
 _FAT_HU = -100
@@ -61,24 +61,34 @@ class MammogramCrop:
             raise InputError(f"is given a point, which is for CT. {GIVE_BOX}")
         left, top, right, bottom = locate_box(picture, lesion.box)
         pixels = picture.pixels[top:bottom, left:right]
-        low, high = pixels.min(), pixels.max()
-        if low == high:
+        if (low := pixels.min()) == pixels.max():
             raise InputError(f"has the one value {low:g} throughout the lesion. Check the image and its box.")
-        side = max(pixels.shape)
-        # Shrinking before padding keeps a long, thin box from costing its square in memory.
-        height, width = (max(1, round(length * self.image_size / side)) for length in pixels.shape)
-        small = ((_resize(pixels, width, height) - low) / (high - low)).clip(0, 1)
         if self.specks:
-            specks = find_specks((pixels - low) / (high - low), self.image_size)
-            small += self.specks * (_resize(specks, width, height) - small)
+            small = self._with_specks(pixels, picture)
+        else:
+            small = _scaled(_resized(pixels, self.image_size), pixels)
+        # Shrinking before padding keeps a long, thin box from costing its square in memory.
+        height, width = small.shape
         square = np.zeros((1, self.image_size, self.image_size), dtype=np.float32)
         top, left = (self.image_size - height) // 2, (self.image_size - width) // 2
         square[0, top : top + height, left : left + width] = small
         return Crop(square, picture.is_phantom, doubts_about(picture, pixels, has_box=bool(lesion.box)), pixels.size)
 
+    def _with_specks(self, pixels: np.ndarray, picture: Picture) -> np.ndarray:
+        even = _resized(pixels, max(pixels.shape) * (picture.pixel_mm or FILM_PIXEL_MM) / PIXEL_MM)
+        even = _scaled(even, even)
+        mixed = even + self.specks * (find_specks(even, self.image_size) - even)
+        return _resized(mixed, self.image_size).clip(0, 1)
 
-def _resize(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
+
+def _resized(pixels: np.ndarray, longer_side: float) -> np.ndarray:
+    height, width = (max(1, round(length * longer_side / max(pixels.shape))) for length in pixels.shape)
     return np.asarray(Image.fromarray(pixels).resize((width, height), Image.Resampling.BILINEAR))
+
+
+def _scaled(pixels: np.ndarray, by: np.ndarray) -> np.ndarray:
+    """With the range of `by` as 0 to 1."""
+    return ((pixels - by.min()) / (np.ptp(by) or 1)).clip(0, 1)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from cbm_components.data.images import Picture, Volume
+from cbm_components.data.images.dicom_mammogram import stated_spacings
 from cbm_components.errors import InputError
 
 LARGEST_READY_CROP_PIXELS = 4_000_000  # just under the smallest digital mammograms
@@ -85,7 +86,6 @@ def locate_box(picture: Picture, box: tuple[float, ...] | None) -> tuple[int, in
 def _covers_a_detector(picture: Picture) -> bool:
     if picture.frame is None:
         return False
-    spacings = (picture.frame.numbers(keyword, 2) for keyword in ("PixelSpacing", "ImagerPixelSpacing"))
-    spacing = next((spacing for spacing in spacings if spacing is not None), None)
+    spacing = next(iter(stated_spacings(picture.frame)), None)
     # Converters write a spacing of 1 where they know none.
     return spacing is not None and spacing[0] != 1 and (spacing * picture.frame.shape).min() > _SMALLEST_DETECTOR_MM

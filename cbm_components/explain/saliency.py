@@ -6,6 +6,7 @@ from captum.attr import Occlusion
 from scipy.ndimage import gaussian_filter
 from torch import Tensor
 
+from cbm_components.model.device import in_parts
 from cbm_components.model.network import HybridCBM
 
 _LARGEST_CHEAP_CROP_PIXELS = 64 * 64
@@ -31,7 +32,7 @@ def concept_saliency(network: HybridCBM, pixels: np.ndarray) -> np.ndarray:
     stride = max(1, side // (16 if pixels.size <= _LARGEST_CHEAP_CROP_PIXELS else 8))
 
     def concept_logits(images: Tensor) -> Tensor:
-        return network(images)[:, :-1]
+        return in_parts(network, images)[:, :-1]
 
     maps = Occlusion(concept_logits).attribute(
         image,

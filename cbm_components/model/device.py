@@ -1,6 +1,11 @@
 """Where the network runs."""
 
+from collections.abc import Callable
+
 import torch
+from torch import Tensor
+
+_CPU_PIXELS_AT_ONCE = 160_000
 
 
 def default_device() -> torch.device:
@@ -19,3 +24,10 @@ def half_precision_type(device: torch.device) -> torch.dtype | None:
 def half_precision(device: torch.device, *, enabled: bool = True) -> torch.autocast:
     dtype = half_precision_type(device)
     return torch.autocast(device.type, dtype, enabled=enabled and dtype is not None)
+
+
+def in_parts(compute: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
+    """Run a network that is not training. A CPU is half again as fast on parts whose activations fit its cache."""
+    if images.device.type != "cpu":
+        return compute(images)
+    return torch.cat([compute(part) for part in images.split(max(1, _CPU_PIXELS_AT_ONCE // images[0].numel()))])

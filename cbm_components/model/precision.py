@@ -7,7 +7,7 @@ import torch
 from monai.inferers import Inferer
 from torch import Tensor
 
-from cbm_components.model.device import half_precision, half_precision_type
+from cbm_components.model.device import half_precision, half_precision_type, in_parts
 from cbm_components.model.network import HybridCBM
 
 
@@ -31,6 +31,6 @@ class MixedPrecisionInferer(Inferer):
     def __call__(self, inputs: Tensor, network: Callable, *args: Any, **kwargs: Any) -> Tensor:
         model = cast(HybridCBM, network)
         with self.autocast():
-            features = model.embed(inputs)
+            features = model.embed(inputs) if model.training else in_parts(model.embed, inputs)
         with torch.autocast(self.device.type, enabled=False):
             return model.classify(features.float())

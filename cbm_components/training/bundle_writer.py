@@ -33,6 +33,7 @@ from cbm_components.data.partition import Partition
 from cbm_components.explain.predictions import Predictions, predict
 from cbm_components.files import json_text, read_json, replacing, write_text
 from cbm_components.model.network import HybridCBM
+from cbm_components.model.precision import MixedPrecisionInferer
 from cbm_components.model.priors import ConceptPrior
 from cbm_components.model.reference import TrainingReference
 from cbm_components.model.weights import save_tensors
@@ -179,5 +180,6 @@ class BundleWriter:
 def _predict(trainer: Any, dataset: LesionDataset, description: str, inferer: Inferer | None = None) -> Predictions:
     """In float32 unless `inferer` says otherwise, so that scores are those that any machine's inference gives."""
     batches = OrderedBatches(dataset=dataset, batch_size=trainer.data_loader.batch_size)
+    inferer = inferer or MixedPrecisionInferer(device=trainer.state.device, amp=False)
     evaluator = SupervisedEvaluator(trainer.state.device, batches, trainer.network, inferer=inferer, decollate=False)
     return predict(evaluator, description)

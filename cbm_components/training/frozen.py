@@ -7,6 +7,7 @@ from ignite.engine import Engine, Events
 from torch import Tensor, nn
 
 from cbm_components.data.dataset import LesionDataset
+from cbm_components.model.device import in_parts
 from cbm_components.model.network import HybridCBM
 from cbm_components.progress import progress_bar
 
@@ -23,7 +24,7 @@ def with_features(cohort: LesionDataset, network: HybridCBM) -> LesionDataset:
         return cohort
     device = network.eval().logit_scale.device
     batches = progress_bar("Embedding", cohort.images.split(_BATCH_SIZE), unit="batch")
-    return replace(cohort, features=torch.cat([network.embed(batch.to(device)).cpu() for batch in batches]))
+    return replace(cohort, features=torch.cat([in_parts(network.embed, batch.to(device)).cpu() for batch in batches]))
 
 
 def freeze_backbone(*, network: HybridCBM, cohort: LesionDataset, frozen: bool) -> LesionDataset:

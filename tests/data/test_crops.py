@@ -155,3 +155,10 @@ def test_augmentation_moves_a_lesion_but_keeps_its_size(spatial_dims):
     augmented = RandomBatchAffine(zoom=0, shift=0.04)(images).flatten(1)
     assert len(augmented.unique(dim=0)) == 16
     torch.testing.assert_close(augmented.sum(1), images.flatten(1).sum(1), rtol=0.03, atol=0)
+
+
+def test_a_rescaled_augmentation_fills_the_range_like_any_crop():
+    torch.manual_seed(0)
+    images = torch.cat([0.4 + 0.2 * torch.rand(3, 1, 16, 16), torch.zeros(1, 1, 16, 16)])
+    low, high = RandomBatchAffine(zoom=0.3, rescale=True)(images).flatten(1).aminmax(dim=1)
+    assert (low.tolist(), high.tolist()) == ([0, 0, 0, 0], [1, 1, 1, 0])

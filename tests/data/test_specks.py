@@ -1,14 +1,21 @@
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter
 
 from cbm_components import MammogramCrop
-from cbm_components.data.images import Picture
+from cbm_components.data.images import Picture, read_picture
 from cbm_components.data.manifest import Lesion
+from tests.dicoms import save_dicom
+from tests.helpers import save_nifti
 
 
-def cut(pixels, specks):
+def cut(pixels, specks, pixel_mm=None):
     lesion = Lesion(0, "", "", None)
-    return MammogramCrop(image_size=32, specks=specks).cut(Picture(pixels.astype(np.float32)), lesion).pixels[0]
+    return (
+        MammogramCrop(image_size=32, specks=specks)
+        .cut(Picture(pixels.astype(np.float32), pixel_mm=pixel_mm), lesion)
+        .pixels[0]
+    )
 
 
 def test_a_speck_survives_shrinking_that_would_erase_it():
@@ -26,3 +33,18 @@ def test_specks_stay_in_range_and_ignore_the_files_scale(shape):
     crop = cut(pixels, 0.5)
     assert 0 <= crop.min() < crop.max() <= 1
     np.testing.assert_allclose(cut(4000 * pixels + 90, 0.5), crop, atol=1e-3)
+
+
+def test_a_stated_pixel_size_gives_another_detector_the_same_crop():
+    film = gaussian_filter(np.random.default_rng(0).random((120, 120)), 1)
+    digital = film.reshape(60, 2, 60, 2).mean(axis=(1, 3))
+    stated, unstated = (np.abs(cut(digital, 0.5, pixel_mm) - cut(film, 0.5)).mean() for pixel_mm in (0.1, None))
+    assert stated < unstated / 2
+
+
+@pytest.mark.parametrize(("width", "read"), [(0.07, 0.07), (1, None), (25.4 / 96, None)])
+def test_only_a_detectors_pixel_size_is_believed(tmp_path, width, read):
+    pixels = np.random.default_rng(0).integers(0, 4000, (30, 20), dtype=np.uint16)
+    nifti = save_nifti(tmp_path / "crop.nii", pixels, np.diag([width, width, 1, 1]))
+    dicom = save_dicom(tmp_path / "crop.dcm", pixels, Modality="MG", ImagerPixelSpacing=[round(width, 4)] * 2)
+    assert [read_picture(path).pixel_mm for path in (nifti, dicom)] == pytest.approx([read, read])

@@ -1,11 +1,12 @@
 """A mammogram, or a crop of one, from DICOM frames."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from cbm_components.data.images.dicom_frames import Frame, modalities, only_series, read_series
-from cbm_components.data.images.image import Picture
+from cbm_components.data.images.image import Picture, detector_pixel_mm
 from cbm_components.errors import InputError
 
 # Scanned film and converted pictures are often filed under these.
@@ -43,7 +44,15 @@ def decode_picture(frame: Frame) -> Picture:
         warnings.append("The file holds raw detector values (FOR PROCESSING). Prefer its FOR PRESENTATION twin.")
     if (frame.text("PhotometricInterpretation"), frame.text("PresentationLUTShape")) == ("MONOCHROME2", "INVERSE"):
         warnings.append("The file says both MONOCHROME2 and INVERSE, so it may have been read as its own negative.")
-    return Picture(pixels, frame=frame, warnings=tuple(warnings))
+    pixel_mm = None
+    with suppress(InputError):  # a malformed spacing is as good as none
+        pixel_mm = detector_pixel_mm(*(spacing[0] for spacing in stated_spacings(frame)))
+    return Picture(pixels, frame=frame, warnings=tuple(warnings), pixel_mm=pixel_mm)
+
+
+def stated_spacings(frame: Frame) -> list[np.ndarray]:
+    spacings = (frame.numbers(keyword, 2) for keyword in ("PixelSpacing", "ImagerPixelSpacing"))
+    return [spacing for spacing in spacings if spacing is not None]
 
 
 def is_mask(pixels: np.ndarray) -> bool:

@@ -29,6 +29,7 @@ class Picture:
         frame: Where it came from, if that is DICOM.
         warnings: What its header says against using it, as whole sentences.
         is_mirrored: Whether viewers may show its rows in the other order, as they do for what dcm2niix writes.
+        pixel_mm: The width of a pixel, if the file states one that a mammogram can have.
     """
 
     pixels: np.ndarray
@@ -36,6 +37,12 @@ class Picture:
     frame: "Frame | None" = None
     warnings: tuple[str, ...] = ()
     is_mirrored: bool = False
+    pixel_mm: float | None = None
+
+
+def detector_pixel_mm(*stated: float | None) -> float | None:
+    """The first plausible width. Converters write 1, or a screen's 72 or 96 dots an inch, where they know none."""
+    return next((float(width) for width in stated if width and 0.02 <= width <= 0.2), None)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from cbm_components.data.images.image import (
     Picture,
     Volume,
     decoding,
+    detector_pixel_mm,
     finite,
     require_picture_size,
     require_volume_size,
@@ -52,9 +53,9 @@ def read_picture(path: Path) -> Picture:
         pixels = finite(image.dataobj).reshape(shape).squeeze(axis=2 - shape[::-1].index(1)).T
     if pixels.min() < SURELY_HOUNSFIELD:
         raise InputError(f"has values down to {pixels.min():.0f}, like CT and no mammogram. Use the lidc bundle.")
-    return Picture(
-        pixels, _is_marked(image), is_mirrored=bool(_states_geometry(image) and np.linalg.det(image.affine[:2, :2]) < 0)
-    )
+    is_mirrored = bool(_states_geometry(image) and np.linalg.det(image.affine[:2, :2]) < 0)
+    width = image.header.get_zooms()[np.argmax(shape)] * _MILLIMETERS.get(int(image.header["xyzt_units"]) & 7, 0)
+    return Picture(pixels, _is_marked(image), is_mirrored=is_mirrored, pixel_mm=detector_pixel_mm(width))
 
 
 def _open(path: Path) -> tuple[Any, tuple[int, ...]]:

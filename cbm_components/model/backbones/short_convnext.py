@@ -67,13 +67,18 @@ class ShortConvNeXt(TimmBackbone):
         first, last = maps[1 + self.first_stage] * self.first_window, maps[-1] * self.last_window
         return torch.cat([first.sum(dim=[2, 3]), last.sum(dim=[2, 3])], dim=1)
 
-    def _create(self, **options: Any) -> Any:
-        if not options.get("pretrained"):  # drawing weights for the blocks left out would slow every prediction's start
-            options["depths"] = (3, 3, self.blocks, 0)
-        model = super()._create(**options)
+    def _create_encoder(self) -> Any:
+        # As convolutions, the pointwise layers run nearly twice as fast on an AMD processor in float32.
+        model = self._create(depths=(3, 3, self.blocks, 0), conv_mlp=True)
         model.stages, model.head.norm = model.stages[:3], nn.Identity()  # its head then has no weights
-        model.stages[2].blocks = model.stages[2].blocks[: self.blocks]
         return model
+
+    def _load_published(self) -> None:
+        self._load_tensors(self._published().state_dict(), _PUBLISHED)
+
+    def _load_tensors(self, tensors: dict[str, Tensor], source: str) -> None:
+        as_kernels = {key: value[..., None, None] for key, value in tensors.items() if value.ndim == 2}
+        super()._load_tensors(tensors | as_kernels, source)
 
     def _left_out(self) -> list[str]:
         return ["head", "stages.3", *(f"stages.2.blocks.{index}" for index in range(self.blocks, _THIRD_STAGE_BLOCKS))]

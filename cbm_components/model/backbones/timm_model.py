@@ -33,7 +33,7 @@ class TimmBackbone(Backbone):
             remedy = f"Did you mean {match}?" if match else f"Use {', '.join(OWN_BACKBONES)} or a timm model's name."
             raise InputError(f"There is no backbone {name!r}. {remedy}")
         try:
-            self.model = self._create()
+            self.model = self._create_encoder()
             with torch.no_grad():  # a deep network cannot take a small image
                 self.model.eval()(torch.zeros(1, 3, image_size, image_size))
             self.model.train()
@@ -54,18 +54,23 @@ class TimmBackbone(Backbone):
     def _normalize(self, image: Tensor) -> Tensor:
         return ((image - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
 
+    def _create_encoder(self) -> Any:
+        return self._create()
+
     def _create(self, **options: Any) -> Any:
         published = timm.get_pretrained_cfg(self.name)
         if published and published.fixed_input_size:
             options["img_size"] = self.image_size
         return timm.create_model(self.name, num_classes=0, **options)
 
-    def _load_published(self) -> None:
+    def _published(self) -> Any:
         try:
-            pretrained = self._create(pretrained=True)
+            return self._create(pretrained=True)
         except Exception as error:  # the hub client has no one base class for its failures
             raise not_downloaded(f"huggingface.co/timm/{self.name}", error) from error
-        self.model.load_state_dict(pretrained.state_dict())
+
+    def _load_published(self) -> None:
+        self.model.load_state_dict(self._published().state_dict())
 
     def _load_tensors(self, tensors: dict[str, Tensor], source: str) -> None:
         # timm's own loader lets a key go missing once the classifier is left out, so only its key renaming is used.
