@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from cbm_components import __version__
-from cbm_components.cli import collections, demo, predict, study
+from cbm_components.cli import collections, demo, predict, review, study
 from cbm_components.errors import find_refusal
 
 
@@ -44,6 +44,6 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (demo, predict, study, collections):
+    for module in (demo, predict, review, study, collections):
         module.add_commands(partial(commands.add_parser, allow_abbrev=False))
     return parser

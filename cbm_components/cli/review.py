@@ -1,0 +1,83 @@
+"""`cbm review`."""
+
+import os
+import socket
+import sys
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+
+from cbm_components.errors import InputError
+
+_LOOPBACK = "127.0.0.1"
+
+
+def add_commands(add_command: Callable[..., ArgumentParser]) -> None:
+    review = add_command(
+        "review",
+        help="read, correct and retrain in a browser, on a MONAI Label server",
+        description=f"Serve a model and a manifest on {_LOOPBACK}. The page is at /review. For research use only.",
+    )
+    add = review.add_argument
+    add("model", metavar="MODEL", help="lidc, mass, calc or the folder of a trained bundle")
+    add("data", metavar="DATA", type=Path, help="a manifest, or the folder of manifest.csv")
+    add("--port", type=partial(_whole, 0, 65_535), default=8000, help="default: 8000; 0 takes any free one")
+    add("--store", metavar="DIR", type=Path, help="where reviews are kept (default: reviews, beside the manifest)")
+    add("--epochs", metavar="N", type=partial(_whole, 1, 100_000), help="for retraining (default: the bundle's)")
+    add("--export", metavar="DIR", type=Path, help="write the reviews there as a manifest, and start no server")
+    review.set_defaults(run=_review)
+
+
+def _whole(least: int, most: int, text: str) -> int:
+    if not (text.isdecimal() and least <= int(text) <= most):
+        raise ArgumentTypeError(f"{text!r} is not a whole number from {least} to {most}")
+    return int(text)
+
+
+def _review(options: Namespace) -> None:
+    from cbm_components.review.cohort import find_manifest
+
+    manifest = find_manifest(options.data)
+    (_export if options.export else _serve)(options, manifest, options.store or manifest.parent / "reviews")
+
+
+def _export(options: Namespace, manifest: Path, store: Path) -> None:
+    from cbm_components.review.annotations import Annotations
+    from cbm_components.review.export import export_reviews
+    from cbm_components.review.served import ServedModel
+    from cbm_components.review.store import STORE, ReviewStore
+    from cbm_components.review.workspace import open_cohort
+
+    if not (store / STORE).is_file():
+        raise InputError(f"{store} holds no reviews. Give the --store that the server ran with.")
+    served = ServedModel(options.model)
+    annotations = Annotations(open_cohort(manifest, served), ReviewStore(store))
+    command = export_reviews(options.export, annotations, served.model.bundle)
+    print(annotations.summary(), f"Exported to {options.export}. To train on it:", sep="\n", file=sys.stderr)
+    print(command)
+
+
+def _serve(options: Namespace, manifest: Path, store: Path) -> None:
+    if not (find_spec("monailabel") and find_spec("fastapi")):
+        raise InputError("cbm review needs MONAI Label. In your clone of the project, run: ./scripts/install review")
+    try:
+        listener = socket.create_server((_LOOPBACK, options.port))
+    except OSError as error:
+        cause = os.strerror(error.errno or 0)
+        raise InputError(f"Cannot listen on port {options.port}: {cause}. Choose another --port.") from error
+    with listener:
+        # Inherited by each connection. Without it, a reply's body waits 40 ms for its headers to be acknowledged.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        from cbm_components.review.server import create_server
+        from cbm_components.review.workspace import Workspace
+
+        with closing(Workspace(options.model, manifest, store, epochs=options.epochs)) as workspace:
+            server = create_server(workspace)
+            print(workspace.annotations.summary(), file=sys.stderr)
+            if workspace.served.run:
+                print(f"Serving the accepted retraining in {workspace.served.root}.", file=sys.stderr)
+            print(f"Open http://{_LOOPBACK}:{listener.getsockname()[1]}/review", flush=True)
+            server.run([listener])

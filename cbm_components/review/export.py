@@ -1,0 +1,78 @@
+"""Reviews as a manifest and a prior, which training takes as they are."""
+
+import math
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from cbm_components.bundle.trained import TrainedBundle
+from cbm_components.data.manifest import BOX, CENTER, MANIFEST, Lesion
+from cbm_components.errors import InputError
+from cbm_components.files import csv_text, write_text
+from cbm_components.review.annotations import Annotations
+
+PRIOR = "prior.yaml"
+# The model's own prior counts as this many lesions, so that the first few reads cannot set a prevalence to 0 or 1.
+_MODEL_PRIOR_LESIONS = 10
+
+
+def export_reviews(folder: Path, annotations: Annotations, bundle: TrainedBundle) -> str:
+    """Write every lesion and the prior into `folder`, and return the command that trains on them."""
+    if taken := [name for name in (MANIFEST, PRIOR) if (folder / name).exists()]:
+        raise InputError(f"{folder / taken[0]} exists. Export into a new folder.")
+    cohort = annotations.cohort
+    write_prior(folder, annotations, bundle)
+    write_manifest(folder, cohort.concepts, [annotations.labeled(lesion) for lesion in cohort.lesions.values()])
+    options = {
+        "config_file": bundle.root / "configs" / "train.json",
+        "dataset_dir": folder,
+        "prior": folder / PRIOR,
+        "annotation_fraction": 1,
+        "seed": cohort.seed,
+        "fold": cohort.fold,
+    }
+    words = [word for name, value in options.items() for word in (f"--{name}", str(value))]
+    return shlex.join(["python", "-m", "monai.bundle", "run", "training", *words])
+
+
+def write_manifest(folder: Path, concepts: Sequence[str], lesions: Sequence[Lesion]) -> None:
+    base = folder.resolve()
+    rows: list[dict[str, Any]] = [
+        {
+            "case_id": lesion.case_id,
+            "patient_id": lesion.patient_id,
+            # With the leading dot, no path looks like a formula.
+            "image": f"./{os.path.relpath(lesion.image.parent.resolve() / lesion.image.name, base)}",
+            **dict(zip(CENTER, lesion.center or [None] * 3, strict=True)),
+            "series_uid": lesion.series_uid,
+            **dict(zip(BOX, lesion.box or [None] * 4, strict=True)),
+            "split": lesion.split,
+            **dict(zip([*concepts, "malignant"], map(_cell, lesion.labels), strict=True)),
+        }
+        for lesion in lesions
+    ]
+    columns = [name for name in rows[0] if any(row[name] is not None for row in rows)]
+    write_text(folder / MANIFEST, csv_text(columns, rows))
+
+
+def write_prior(folder: Path, annotations: Annotations, bundle: TrainedBundle) -> None:
+    """Count only complete reads of training patients: a lone correction marks an error, and is no fair sample."""
+    cohort = annotations.cohort
+    labels = [annotations.completely_read(lesion).labels for lesion in cohort.with_role("train")]
+    stated: Mapping[str, Any] = bundle.training.get("prior_values") or {}
+    entries: dict[str, dict[str, float]] = {name: {} for name in cohort.concepts}
+    for index, name in enumerate(cohort.concepts):
+        for diagnosis, kind in enumerate(("benign", "malignant")):
+            read = [row[index] for row in labels if row[-1] == diagnosis and not math.isnan(row[index])]
+            start = stated.get(name, {}).get(kind)
+            total = sum(read) + _MODEL_PRIOR_LESIONS * (0.5 if start is None else start)
+            entries[name][kind] = round(total / (len(read) + _MODEL_PRIOR_LESIONS), 6)
+    write_text(folder / PRIOR, yaml.safe_dump({"concepts": entries}, sort_keys=False, allow_unicode=True))
+
+
+def _cell(label: float) -> str:
+    return "" if math.isnan(label) else f"{label:g}"

@@ -1,0 +1,74 @@
+// Every command, by its key or by a button's data-command.
+import { element, notify, showSheet } from "./dom.js";
+
+// Each row: the keys as the help shows them, their meaning, and each key's command with its arguments.
+const ANSWER_KEYS = [
+  ["A, P", "Absent, present; then on to the next concept", { a: ["presence", 0], p: ["presence", 1] }],
+  ["1 to 4", "The first to fourth answer, as for a grade", { 1: ["answer", 0], 2: ["answer", 1], 3: ["answer", 2], 4: ["answer", 3] }],
+  ["U", "Unsure", { u: ["unsure"] }],
+  ["C", "Confirm the model’s answer", { c: ["confirm"] }],
+  ["Shift+C", "Confirm it for every unanswered concept", { C: ["confirmRest"] }],
+  ["Shift+A", "Every unanswered concept is absent", { A: ["restAbsent"] }],
+  ["Backspace", "Take the answer back", { Backspace: ["clear"], Delete: ["clear"] }],
+  ["Z", "Undo, in earlier lesions too", { z: ["undo"] }],
+  ["Enter", "The next lesion to read", { Enter: ["next"] }],
+  ["F", "Go to the concept to check first", { f: ["checkFirst"] }],
+  ["M", "The selected concept’s saliency map", { m: ["map"] }],
+  ["B", "Blind mode", { b: ["blind"] }],
+  ["H", "This lesion’s history", { h: ["history"] }],
+  ["/", "Find a lesion", { "/": ["search"] }],
+  ["S, O", "The worklist’s filter, and its order", { s: ["cycle", "filter"], o: ["cycle", "strategy"] }],
+  ["T, E, N", "Retrain, export, change the reader’s name", { t: ["training"], e: ["export"], n: ["reader"] }],
+  ["?", "These keys", { "?": ["help"] }],
+];
+// These may be held down.
+const MOVE_KEYS = [
+  ["↑ ↓", "Select a concept", { ArrowUp: ["select", -1], ArrowDown: ["select", 1] }],
+  ["← →", "The lesion above, or below, in the worklist", { ArrowLeft: ["neighbor", -1], ArrowRight: ["neighbor", 1] }],
+  ["PgUp, PgDn", "Slices, also with . and , or the wheel", { PageUp: ["scroll", 1], PageDown: ["scroll", -1], ".": ["scroll", 1], ",": ["scroll", -1] }],
+  ["+ −", "Zoom, also with Ctrl and the wheel", { "+": ["zoom", 1.25], "=": ["zoom", 1.25], "-": ["zoom", 0.8] }],
+  ["I J K L", "Pan, also by right-drag or Shift+drag", { i: ["pan", 0, -0.1], j: ["pan", -0.1, 0], k: ["pan", 0, 0.1], l: ["pan", 0.1, 0] }],
+  ["Shift+arrows", "Window and level, also by dragging", {
+    ShiftArrowLeft: ["window", -0.1, 0], ShiftArrowRight: ["window", 0.1, 0], ShiftArrowUp: ["window", 0, -0.05], ShiftArrowDown: ["window", 0, 0.05],
+  }],
+  ["W", "The next window preset", { w: ["preset"] }],
+  ["R", "Reset the view", { r: ["reset"] }],
+];
+const bindingsOf = (rows) => new Map(rows.flatMap(([, , keys]) => Object.entries(keys)));
+
+function keyOf({ key, shiftKey }) {
+  if (/^[a-z]$/i.test(key)) return shiftKey ? key.toUpperCase() : key.toLowerCase(); // whatever Caps Lock says
+  return shiftKey && key.startsWith("Arrow") ? `Shift${key}` : key;
+}
+
+function help() {
+  const lines = [...ANSWER_KEYS, ...MOVE_KEYS].map(([keys, meaning]) => element("p", {}, element("b", {}, keys), meaning));
+  showSheet("Keys", element("div", { className: "keys" }, ...lines));
+}
+
+export function bindCommands(commands) {
+  const [once, held] = [bindingsOf(ANSWER_KEYS), bindingsOf(MOVE_KEYS)];
+  const run = async (name, ...values) => {
+    try {
+      await { ...commands, help }[name](...values);
+    } catch (error) {
+      notify(error.message);
+    }
+  };
+  addEventListener("keydown", (event) => {
+    const key = keyOf(event);
+    const isForControl = event.target.matches("input, select, dialog *") || (key === "Enter" && event.target.matches("button"));
+    const isForBrowser = event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z");
+    const command = held.get(key) ?? once.get(key);
+    if (!command || isForControl || isForBrowser || document.querySelector("dialog[open]")) return;
+    event.preventDefault();
+    if (!event.repeat || held.has(key)) run(...command);
+  });
+  for (const button of document.querySelectorAll("[data-command]")) button.onclick = () => run(button.dataset.command);
+  // A click leaves the focus on no button, or Enter would press it again.
+  addEventListener("mousedown", (event) => {
+    if (!event.target.closest("button") || event.target.closest("dialog")) return;
+    event.preventDefault();
+    document.activeElement.blur();
+  });
+}

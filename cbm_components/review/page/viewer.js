@@ -1,0 +1,167 @@
+// The image: window, level, zoom, pan, slices and a saliency map.
+import * as api from "./api.js";
+import { byId, element, notify } from "./dom.js";
+
+const CT_WINDOWS = [{ level: 40, width: 400 }, { level: 400, width: 1800 }];
+const KEPT_SLICES = 64;
+const canvas = byId("canvas");
+const grey = element("canvas");
+let lesion = null; // its id, its first plane, and the slices fetched
+let plane, windowing, view, overlay, wantedIndex;
+let preset = 0;
+
+export function show(id, first) {
+  // Hounsfield units mean the same in the next scan, so a CT window is kept.
+  if (!(first.stack && windowing)) [windowing, preset] = [{ ...first.window }, 0];
+  lesion = { id, first, slices: new Map([[first.stack?.index, first]]), isFetching: false };
+  overlay = null;
+  byId("hint").textContent = first.stack ? "Drag: window · Wheel: slice · Ctrl+wheel: zoom" : "Drag: window · Wheel: zoom";
+  recenter();
+}
+
+export function clear() {
+  lesion = null;
+  for (const id of ["slice", "window", "hint"]) byId(id).textContent = "";
+  draw();
+}
+
+export function reset() {
+  if (!lesion) return;
+  [windowing, preset] = [{ ...lesion.first.window }, 0];
+  recenter();
+}
+
+export function setOverlay(image) {
+  overlay = image;
+  draw();
+}
+
+export function nextPreset() {
+  if (!lesion) return;
+  const { level, width } = lesion.first.window;
+  const others = plane.stack ? CT_WINDOWS : [{ level: level + width / 5, width: width / 2 }];
+  preset = (preset + 1) % (others.length + 1);
+  windowing = { ...[lesion.first.window, ...others][preset] };
+  paint();
+}
+
+// Both changes are shares of the present width.
+export function adjustWindow(wider, higher) {
+  if (!lesion) return;
+  windowing = { level: windowing.level + higher * windowing.width, width: Math.max(plane.step, windowing.width * Math.exp(wider)) };
+  paint();
+}
+
+export function zoom(factor) {
+  if (!lesion) return;
+  view.side = Math.min(Math.max(view.side / factor, plane.crop[2] / 16), plane.crop[2] * 24);
+  draw();
+}
+
+// Both moves are shares of the view's side.
+export function pan(right, down) {
+  if (!lesion) return;
+  view.x += right * view.side;
+  view.y += down * view.side;
+  draw();
+}
+
+export async function scroll(slices) {
+  const scan = lesion;
+  if (!scan?.first.stack) return;
+  wantedIndex = Math.min(Math.max(wantedIndex + slices, 0), plane.stack.count - 1);
+  if (scan.isFetching) return; // the loop below is running, and skips ahead to the slice now wanted
+  scan.isFetching = true;
+  try {
+    while (scan === lesion && plane.stack.index !== wantedIndex) {
+      const index = wantedIndex;
+      const slice = scan.slices.get(index) ?? (await api.plane(scan.id, index));
+      scan.slices.set(index, slice);
+      if (scan.slices.size > KEPT_SLICES) scan.slices.delete(scan.slices.keys().next().value);
+      if (scan !== lesion) return;
+      plane = slice;
+      paint();
+    }
+  } catch (error) {
+    notify(error.message);
+  } finally {
+    scan.isFetching = false;
+  }
+}
+
+function recenter() {
+  plane = lesion.first;
+  wantedIndex = plane.stack?.index;
+  const [x, y, side] = plane.crop;
+  view = { x, y, side: side * (plane.stack ? 2 : 1.25) };
+  paint();
+}
+
+function paint() {
+  const { rows, columns, levels, lowest, step, stack } = plane;
+  const shades = new Uint32Array(65536).map((_, level) => {
+    const share = (lowest + step * level - windowing.level) / windowing.width + 0.5;
+    return 0xff000000 + 0x010101 * Math.round(255 * Math.min(Math.max(share, 0), 1));
+  });
+  const pixels = new ImageData(columns, rows);
+  const packed = new Uint32Array(pixels.data.buffer);
+  for (let index = 0; index < levels.length; index++) packed[index] = shades[levels[index]];
+  Object.assign(grey, { width: columns, height: rows }).getContext("2d").putImageData(pixels, 0, 0);
+  const round = (value) => (windowing.width < 10 ? value.toPrecision(2) : Math.round(value));
+  byId("window").textContent = `W ${round(windowing.width)}  L ${round(windowing.level)}${stack ? " HU" : ""}`;
+  byId("slice").textContent = stack ? `Slice ${stack.index + 1} of ${stack.count} · z ${stack.z.toFixed(1)} mm` : "";
+  draw();
+}
+
+function draw() {
+  const [width, height] = [canvas.clientWidth, canvas.clientHeight];
+  Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
+  if (!lesion) return;
+  const context = canvas.getContext("2d");
+  const scale = Math.min(width, height) / view.side;
+  context.scale(devicePixelRatio, devicePixelRatio);
+  context.save();
+  context.transform(scale, 0, 0, scale, width / 2 - scale * view.x, height / 2 - scale * view.y);
+  context.save();
+  context.transform(...plane.placement);
+  context.imageSmoothingQuality = "high";
+  context.drawImage(grey, 0, 0);
+  context.restore();
+  const [x, y, side] = plane.crop;
+  const square = [x - side / 2, y - side / 2, side, side];
+  const isOnLesion = plane.stack?.index === plane.stack?.lesion;
+  if (overlay && isOnLesion) context.drawImage(overlay, ...square);
+  Object.assign(context, { strokeStyle: isOnLesion ? "#e5c55cb0" : "#8a96a360", lineWidth: 1 / scale });
+  context.setLineDash([5 / scale, 5 / scale]);
+  context.strokeRect(...square);
+  context.restore();
+  if (plane.stack) drawBearings(context, width, height, scale);
+}
+
+// The patient's sides, and a ruler.
+function drawBearings(context, width, height, pixelsPerMm) {
+  Object.assign(context, { fillStyle: "#e5c55c", font: "12px system-ui, sans-serif", shadowColor: "#000", shadowBlur: 3 });
+  const mm = [50, 10].find((length) => length * pixelsPerMm < width / 4) ?? 1;
+  context.fillText("R", 10, height / 2);
+  context.fillText("L", width - 18, height / 2);
+  context.fillText(`${mm} mm`, 13, height - 76);
+  context.fillRect(13, height - 70, mm * pixelsPerMm, 2);
+}
+
+canvas.onpointerdown = (event) => canvas.setPointerCapture(event.pointerId);
+canvas.onpointermove = ({ buttons, shiftKey, movementX, movementY }) => {
+  const side = Math.min(canvas.clientWidth, canvas.clientHeight);
+  if (buttons === 1 && !shiftKey) adjustWindow(movementX / 300, movementY / 600);
+  else if (buttons) pan(-movementX / side, -movementY / side);
+};
+canvas.oncontextmenu = (event) => event.preventDefault();
+let wheelTravel = 0; // a touchpad sends many small steps
+canvas.onwheel = (event) => {
+  event.preventDefault();
+  if (event.ctrlKey || event.metaKey || !plane?.stack) return zoom(Math.exp(-event.deltaY / 500));
+  wheelTravel += event.deltaY;
+  if (Math.abs(wheelTravel) < 40) return;
+  scroll(-Math.sign(wheelTravel));
+  wheelTravel = 0;
+};
+new ResizeObserver(draw).observe(canvas);

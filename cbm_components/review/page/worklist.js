@@ -1,0 +1,91 @@
+// The list of lesions. Only the rows in view are in the document, so its length costs nothing.
+import * as api from "./api.js";
+import { byId, element, notify } from "./dom.js";
+
+const ROW_HEIGHT = 26;
+const RANKING_POLL_MS = 3000;
+const STATES = { unread: "Unread", others: "Read by others", partial: "Partly read by you", complete: "Completely read by you" };
+const scroller = byId("scroller");
+let [rows, shown, byCase] = [[], [], new Map()];
+let reader, conceptCount, onOpen, currentId, rankingProgress, readCount, poll;
+
+export const strategy = () => byId("strategy").value;
+export const rowOf = (id) => byCase.get(id);
+
+export async function start(model, name, open) {
+  [reader, conceptCount, onOpen] = [name, model.concepts.length, open];
+  byId("strategy").replaceChildren(...Object.entries(model.strategies).map(([value, title]) =>
+    element("option", { value, title, selected: value === model.default_strategy }, `Order: ${value.replace("_", " ")}`)));
+  await load();
+}
+
+export async function load() {
+  clearTimeout(poll);
+  ({ rows, ranking_progress: rankingProgress } = await api.worklist(reader, strategy()));
+  byCase = new Map(rows.map((row) => [row.id, row]));
+  readCount = rows.filter((row) => row.answered).length;
+  if (rankingProgress < 1) poll = setTimeout(reload, RANKING_POLL_MS);
+  filter();
+}
+
+export function setCurrent(id) {
+  currentId = id;
+  const top = ROW_HEIGHT * shown.indexOf(rowOf(id));
+  const isInView = top >= scroller.scrollTop && top + 2 * ROW_HEIGHT <= scroller.scrollTop + scroller.clientHeight;
+  if (top >= 0 && !isInView) scroller.scrollTop = top - scroller.clientHeight / 3;
+  draw();
+}
+
+export function setAnswered(id, answered) {
+  readCount += Boolean(answered) - Boolean(rowOf(id).answered);
+  rowOf(id).answered = answered;
+  draw();
+}
+
+export const neighbor = (step) => shown[shown.indexOf(rowOf(currentId)) + step]?.id;
+
+export function cycle(id) {
+  const select = byId(id);
+  select.selectedIndex = (select.selectedIndex + 1) % select.length;
+  select.onchange();
+}
+
+const reload = () => load().catch((error) => notify(error.message));
+
+function filter() {
+  const [text, kind] = [byId("search").value.trim().toLowerCase(), byId("filter").value];
+  shown = rows.filter((row) => row.id.toLowerCase().includes(text) && kind !== (row.answered ? "unread" : "read"));
+  byId("rows").style.height = `${ROW_HEIGHT * shown.length}px`;
+  draw();
+}
+
+function draw() {
+  const first = Math.floor(scroller.scrollTop / ROW_HEIGHT);
+  const inView = shown.slice(first, first + Math.ceil(scroller.clientHeight / ROW_HEIGHT) + 1);
+  byId("rows").replaceChildren(...inView.map(({ id, answered, others }, offset) => {
+    const state = answered === conceptCount ? "complete" : answered ? "partial" : others ? "others" : "unread";
+    const item = element("li", { role: "option", title: `${id}\n${STATES[state]}`, ariaSelected: id === currentId, onclick: () => onOpen(id) },
+      element("i", { className: state }), element("span", {}, element("bdi", {}, id)));
+    item.style.top = `${ROW_HEIGHT * (first + offset)}px`;
+    return item;
+  }));
+  const ranking = rankingProgress < 1 ? ` · ranking, ${Math.floor(100 * rankingProgress)}%` : "";
+  if (rows.length) byId("tally").textContent = `${readCount.toLocaleString("en")} of ${rows.length.toLocaleString("en")} read by you${ranking}`;
+}
+
+scroller.onscroll = draw;
+new ResizeObserver(draw).observe(scroller);
+byId("search").oninput = filter;
+byId("search").onkeydown = ({ key, target }) => {
+  if (key === "Enter" && shown.length) onOpen(shown[0].id);
+  if (key === "Enter" || key === "Escape") target.blur();
+};
+byId("filter").onchange = () => {
+  byId("filter").blur();
+  filter();
+};
+byId("strategy").onchange = async () => {
+  byId("strategy").blur();
+  await reload();
+  setCurrent(currentId);
+};

@@ -1,0 +1,100 @@
+"""The process of one retraining: the bundle's own workflow, and then both models on the same validation lesions."""
+
+import os
+import sys
+import threading
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from ignite.engine import Engine, Events
+from monai.bundle import ConfigWorkflow
+
+from cbm_components.bundle.trained import TrainedBundle
+from cbm_components.data.dataset import LesionDataset
+from cbm_components.errors import find_refusal, first_line
+from cbm_components.explain.model import load_model
+from cbm_components.files import json_text, read_json, write_text
+from cbm_components.review.export import PRIOR
+from cbm_components.review.retraining import BUNDLE, LOG, OUTCOME, PROGRESS
+from cbm_components.review.store import now
+from cbm_components.training.metrics import compute_concept_aucs, compute_diagnosis_auc, mean_of_defined
+from cbm_components.training.scores import nulled
+
+_BATCH_SIZE = 16
+
+
+def main(arguments: Sequence[str]) -> None:
+    folder, original, served = map(Path, arguments[:3])
+    threading.Thread(target=_end_with_the_server, daemon=True).start()
+    os.nice(10)  # the reader goes first
+    try:
+        validation = _train(folder, TrainedBundle(bundle_root=original), int(arguments[3] or 0))
+        _report(folder, "Comparing the two models", 1)
+        comparison = {
+            "lesions": len(validation),
+            "lesions_with_concepts": int(validation.is_annotated.sum()),
+            "served": _score(served, validation),
+            "new": _score(folder / BUNDLE, validation),
+        }
+        outcome: dict[str, Any] = {"status": "DONE", "comparison": comparison}
+    except Exception as error:  # whatever it is, the reader must hear of it
+        traceback.print_exc()
+        outcome = {
+            "status": "ERROR",
+            "details": [str(find_refusal(error) or f"{first_line(error)}; see {folder / LOG}.")],
+        }
+    write_text(folder / OUTCOME, json_text({**outcome, "end_ts": now()}))
+
+
+def _end_with_the_server() -> None:
+    """The server holds the other end of stdin, which closes however the server ends."""
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
+
+
+def _train(folder: Path, original: TrainedBundle, epochs: int) -> LesionDataset:
+    """Train into the run's folder, and return the validation lesions."""
+    config_file = original.root / "configs" / "train.json"
+    settings = {
+        "dataset_dir": str(folder),
+        "output_dir": str(folder / BUNDLE),
+        "prior": str(folder / PRIOR),
+        "annotation_fraction": 1,
+        "seed": original.training["seed"],
+        "fold": original.training["fold"],
+        **({"epochs": epochs} if epochs else {}),
+        # A format 1 bundle cannot be fine-tuned, and trains from the start.
+        **({"init_from": str(original.root)} if "init_from" in read_json(config_file) else {}),
+    }
+    _report(folder, "Reading the images", 0)
+    workflow = ConfigWorkflow(str(config_file), workflow_type="train", **settings)
+    workflow.initialize()
+
+    def report_epoch(engine: Engine) -> None:
+        epoch, epochs = engine.state.epoch, engine.state.max_epochs or 1
+        _report(folder, f"Epoch {epoch} of {epochs}", (epoch - 1) / epochs)
+
+    workflow.trainer.add_event_handler(Events.EPOCH_STARTED, report_epoch)
+    workflow.run()
+    return workflow.val_dataset
+
+
+@torch.inference_mode()
+def _score(bundle: Path, validation: LesionDataset) -> dict[str, Any]:
+    model = load_model(bundle)
+    device = model.network.logit_scale.device
+    logits = torch.cat([model.network(batch.to(device)).cpu() for batch in validation.images.split(_BATCH_SIZE)])
+    aucs = compute_concept_aucs(logits, validation.labels)
+    means = {"diagnosis_auc": compute_diagnosis_auc(logits, validation.labels), "concept_auc": mean_of_defined(aucs)}
+    return {**nulled(means), "concept_aucs": nulled(dict(zip(model.concepts, aucs, strict=True)))}
+
+
+def _report(folder: Path, stage: str, share: float) -> None:
+    write_text(folder / PROGRESS, json_text({"stage": stage, "share": share}))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,72 @@
+"""The model that answers a reader, with what it has worked out already."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from cbm_components.bundle.metadata import MODEL
+from cbm_components.data.manifest import BadRow, Lesion
+from cbm_components.data.reading import LesionReader, naming
+from cbm_components.errors import InputError
+from cbm_components.explain.explanation import Explanation
+from cbm_components.explain.model import load_model
+from cbm_components.explain.report.pictures import saliency_overlay
+from cbm_components.explain.saliency import concept_saliency
+from cbm_components.files import file_digest
+
+
+class ServedModel:
+    """A trained bundle, open for a session of reading.
+
+    Attributes:
+        id: The start of the SHA-256 of its weights, which every review records.
+        run: The retraining that made it, or 0.
+    """
+
+    def __init__(self, bundle: str | Path, run: int = 0) -> None:
+        self.model = load_model(bundle)
+        if not self.model.concepts:
+            raise InputError(f"{bundle} is a black box, with no concept to review. Use a hybrid or standard model.")
+        self.run = run
+        self.root = self.model.bundle.root.absolute()
+        self.id = file_digest(self.root / MODEL)[:12]
+        self.reader = LesionReader(self.model.preprocessing)
+        self.explain = lru_cache(4096)(self._explain)
+        self._overlays = lru_cache(32)(self._draw_overlays)
+        self._drawing = threading.Lock()
+
+    def overlays(self, lesion: Lesion) -> dict[str, str]:
+        """Each concept's saliency map over the model's crop, as a data URI. One lesion is drawn at a time."""
+        with self._drawing:
+            return self._overlays(lesion)
+
+    def describe(self, lesions: Sequence[Lesion]) -> Iterator[tuple[Lesion, np.ndarray, np.ndarray]]:
+        """The concept probabilities and the features of each lesion that can be read."""
+        network, reader = self.model.network, LesionReader(self.model.preprocessing)
+        for lesion in lesions:
+            try:
+                image = torch.from_numpy(reader.crop(lesion).pixels)[None]
+            except (InputError, OSError):  # the reader is told on opening it
+                continue
+            with torch.inference_mode():
+                features = network.embed(image.to(network.logit_scale.device))
+                probabilities = network.classify(features)[0, :-1].sigmoid()
+            yield lesion, probabilities.cpu().numpy(), features[0].mean(dim=0).cpu().numpy()
+
+    def _explain(self, lesion: Lesion) -> Explanation:
+        (result,) = self.model.explain_rows([lesion])
+        if isinstance(result, BadRow):
+            raise InputError(result.problem)
+        # Or each kept explanation would keep its whole image.
+        return replace(result, open_image=partial(self.reader.open, lesion.image, lesion.series_uid))
+
+    def _draw_overlays(self, lesion: Lesion) -> dict[str, str]:
+        with naming(lesion.image):
+            pixels = self.reader.crop(lesion).pixels
+        maps = concept_saliency(self.model.network, pixels)
+        return dict(zip(self.model.concepts, map(saliency_overlay, maps), strict=True))

@@ -1,0 +1,134 @@
+"""The manifest's lesions as MONAI Label's datastore. A lesion is an image, and its reviews are its `final` label."""
+
+import math
+from pathlib import Path
+from typing import Any, NoReturn
+from zipfile import ZipFile
+
+from fastapi import HTTPException
+
+from cbm_components.data.images.dicom_files import find_dicom_files
+from cbm_components.data.reading import naming
+from cbm_components.errors import InputError
+from cbm_components.files import json_text, replacing, write_text
+from cbm_components.review.cohort import identity_of
+from cbm_components.review.refusals import NotFoundError
+from cbm_components.review.server.messages import Label, LabelInfo, parse
+from cbm_components.review.server.monai_label import Datastore
+from cbm_components.review.workspace import Workspace
+
+FINAL = "final"
+
+
+class LesionDatastore(Datastore):
+    """Images and labels both go by `case_id`."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace, self.cohort, self.annotations = workspace, workspace.cohort, workspace.annotations
+
+    def name(self) -> str:
+        return self.cohort.manifest.parent.name
+
+    def description(self) -> str:
+        return f"The lesions of {self.cohort.manifest.name}"
+
+    def status(self) -> dict[str, Any]:
+        reviewed = len(self.annotations.current)
+        return {"total": len(self.cohort.lesions), "completed": reviewed, "label_tags": {FINAL: reviewed}}
+
+    def json(self) -> dict[str, Any]:
+        objects = {
+            case_id: {
+                "image": {"info": self.get_image_info(case_id)},
+                "labels": {tag: {"ext": ".json"} for tag in self.get_labels_by_image_id(case_id)},
+            }
+            for case_id in self.cohort.lesions
+        }
+        return {"name": self.name(), "description": self.description(), "objects": objects}
+
+    def datalist(self) -> list[dict[str, Any]]:
+        return [{"image": case_id, "label": case_id} for case_id in self.get_labeled_images()]
+
+    def list_images(self) -> list[str]:
+        return list(self.cohort.lesions)
+
+    def get_labeled_images(self, label_tag: str | None = None, labels: list[str] | None = None) -> list[str]:
+        return list(self.annotations.current)
+
+    def get_unlabeled_images(self, label_tag: str | None = None, labels: list[str] | None = None) -> list[str]:
+        return [case_id for case_id in self.cohort.lesions if case_id not in self.annotations.current]
+
+    def get_image_info(self, image_id: str) -> dict[str, Any]:
+        lesion = self.cohort[image_id]
+        position = {"center": lesion.center, "box": lesion.box, "series_uid": lesion.series_uid}
+        return {"patient_id": lesion.patient_id, "role": self.cohort.roles[lesion.patient_id], **position}
+
+    def get_image_uri(self, image_id: str) -> str:
+        """The source file, or a zip of the DICOM files in the source folder."""
+        if not (image := self.cohort[image_id].image).is_dir():
+            return str(image)
+        archive = self.workspace.scratch / "series.zip"
+        with naming(image), replacing(archive) as partial, ZipFile(partial, "w", strict_timestamps=False) as files:
+            for file in find_dicom_files(image):
+                files.write(image / file.name, file.name)
+        return str(archive)
+
+    def get_image(self, image_id: str, params: Any = None) -> bytes:
+        return Path(self.get_image_uri(image_id)).read_bytes()
+
+    def get_labels_by_image_id(self, image_id: str) -> dict[str, str]:
+        return {FINAL: image_id} if self.annotations.reviews(image_id) else {}
+
+    def get_label_by_image_id(self, image_id: str, tag: str) -> str:
+        return self.get_labels_by_image_id(image_id).get(tag, "")
+
+    def get_label(self, label_id: str, label_tag: str, params: Any = None) -> dict[str, Any]:
+        """What training gets, and each reader's current answers."""
+        _require_final(label_tag)
+        labels = self.annotations.labeled(self.cohort[label_id]).labels
+        if not (reviews := self.annotations.reviews(label_id)):
+            raise NotFoundError(f"{label_id} has no review yet. Save one first.")
+        cells = zip(self.cohort.concepts, labels, strict=False)
+        return {
+            "labels": {name: label for name, label in cells if not math.isnan(label)},
+            "readers": {reader: review.answers for reader, review in reviews.items()},
+        }
+
+    def get_label_uri(self, label_id: str, label_tag: str) -> str:
+        write_text(path := self.workspace.scratch / "label.json", json_text(self.get_label(label_id, label_tag)))
+        return str(path)
+
+    def get_label_info(self, label_id: str, label_tag: str) -> dict[str, Any]:
+        """Every version by every reader. One that is `set_aside` was made of another image or position."""
+        _require_final(label_tag)
+        identity, history = identity_of(self.cohort[label_id]), self.workspace.store.history(label_id)
+        return {"versions": [{**vars(review), "set_aside": review.lesion != identity} for review in history]}
+
+    def save_label(self, image_id: str, label_filename: str, label_tag: str, label_info: dict[str, Any]) -> str:
+        content = Path(label_filename).read_bytes()
+        Path(label_filename).unlink()  # MONAI Label leaves its copy behind when a save is refused
+        _require_final(label_tag)
+        answers, info = parse(Label, content, "The label file").answers, parse(LabelInfo, label_info)
+        model = info.model or self.workspace.served.id
+        self.annotations.save(image_id, info.client_id, answers, blind=info.blind, model=model, version=info.version)
+        return image_id
+
+    def update_image_info(self, image_id: str, info: dict[str, Any]) -> None:
+        if info.keys() != {"strategy"}:  # MONAI Label's own note of each sample, which the worklist has no use for
+            self._refuse()
+
+    def refresh(self) -> None:
+        """The manifest is read once, at the start."""
+
+    def _refuse(self, *arguments: Any) -> NoReturn:
+        raise HTTPException(
+            405, "This datastore only adds reviews. Lesions come from the manifest; to undo a review, save it empty."
+        )
+
+    set_name = set_description = add_image = remove_image = remove_label = _refuse
+    update_label_info = get_dataset_archive = _refuse
+
+
+def _require_final(tag: str) -> None:
+    if tag != FINAL:
+        raise InputError(f"The tag is {tag!r:.80}. Use {FINAL}; readers are told apart by client_id.")

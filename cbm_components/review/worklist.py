@@ -1,0 +1,118 @@
+"""The order in which lesions are offered, and who is reading which."""
+
+import itertools
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+
+from cbm_components.errors import did_you_mean
+from cbm_components.files import digest, replacing
+from cbm_components.review.annotations import Annotations
+from cbm_components.review.cohort import identity_of, is_fully_labeled
+from cbm_components.review.refusals import NotFoundError
+from cbm_components.review.served import ServedModel
+from cbm_components.review.strategies import STRATEGIES, rank_patients, shuffled
+
+_CLAIM_SECONDS = 600
+_TRAINING_PATIENTS_A_VALIDATION_ONE = 4
+
+
+class Worklist:
+    """Orders for one model. A strategy that needs its features goes in random order until a thread has them all.
+
+    Args:
+        annotations: The lesions and their reviews.
+        served: The model.
+        cache: The folder that keeps the features for the next start.
+    """
+
+    def __init__(self, annotations: Annotations, served: ServedModel, cache: Path) -> None:
+        self.annotations, self.cohort, self.served = annotations, annotations.cohort, served
+        self._lesions = self.cohort.with_role("train")
+        rows = [(lesion.patient_id, identity_of(lesion)) for lesion in self._lesions]
+        self._cache = cache / f"{digest([served.id, rows])[:16]}.npz"
+        self._orders: dict[str, dict[str, int]] = {}
+        self._claims: dict[str, tuple[str, float]] = {}
+        self._described = 0
+        self._closing, self._lock = threading.Event(), threading.Lock()
+        self._ranker = threading.Thread(target=self._rank)
+
+    def order(self, strategy: str) -> dict[str, int]:
+        """Every lesion and its place, in order."""
+        if strategy not in STRATEGIES:
+            raise NotFoundError(f"There is no strategy {strategy!r:.80}. {did_you_mean(strategy, STRATEGIES)}")
+        with self._lock:
+            if "random" not in self._orders:
+                patients = [lesion.patient_id for lesion in self._lesions]
+                self._orders["random"] = self._arrange(shuffled(patients, self.cohort.seed))
+            if strategy != "random" and self._ranker.ident is None:
+                self._ranker.start()
+        return self._orders.get(strategy, self._orders["random"])
+
+    def progress(self, strategy: str) -> float:
+        """How far the strategy's own order has come. At 1 it is the one in use."""
+        return 1 if strategy in self._orders else self._described / (len(self._lesions) + 1)
+
+    def next_for(self, reader: str, strategy: str, after: str | None = None) -> str | None:
+        """The first lesion past `after` that nobody has reviewed or just been given, or else that `reader` has not."""
+        order, time_now = self.order(strategy), time.monotonic()
+        cases, start = list(order), order[self.cohort[after].case_id] + 1 if after else 0
+        cases = cases[start:] + cases[: max(start - 1, 0)]
+
+        def is_free(case_id: str) -> bool:
+            holder, since = self._claims.get(case_id, (reader, 0))
+            return not self.annotations.reviews(case_id) and (holder == reader or time_now - since > _CLAIM_SECONDS)
+
+        unread = (case_id for case_id in cases if reader not in self.annotations.reviews(case_id))
+        if chosen := next(itertools.chain(filter(is_free, cases), unread), None):
+            self._claims[chosen] = (reader, time_now)
+        return chosen
+
+    def close(self) -> None:
+        self._closing.set()
+        if self._ranker.is_alive():
+            self._ranker.join()
+
+    def _rank(self) -> None:
+        if not self._cache.exists():
+            rows = []
+            for lesion, probabilities, features in self.served.describe(self._lesions):
+                if self._closing.is_set():
+                    return
+                rows.append((lesion.patient_id, probabilities, features))
+                self._described += 1
+            if not rows:
+                self._orders |= dict.fromkeys(STRATEGIES, self._orders["random"])
+                return
+            with replacing(self._cache) as partial:
+                np.savez(partial, *zip(*rows, strict=True))
+        with np.load(self._cache) as stored:
+            patients, probabilities, features = stored.values()
+        annotated = self._begun() | (self.cohort.roles.keys() - self._lacking_labels())
+        for strategy in STRATEGIES.keys() - {"random"}:
+            ranked = rank_patients(strategy, patients.tolist(), probabilities, features, annotated, self.cohort.seed)
+            self._orders[strategy] = self._arrange(ranked)
+
+    def _begun(self) -> set[str]:
+        return {self.cohort[case_id].patient_id for case_id in list(self.annotations.current)}
+
+    def _lacking_labels(self) -> set[str]:
+        return {lesion.patient_id for lesion in self.cohort.lesions.values() if not is_fully_labeled(lesion)}
+
+    def _arrange(self, ranked: list[str]) -> dict[str, int]:
+        """Begun patients, then the ranked with validation patients among them, the labeled, and last the test split."""
+        roles, begun, lacking = self.cohort.roles, self._begun(), self._lacking_labels()
+
+        def group(patient: str) -> tuple[bool, ...]:
+            return patient not in begun, roles[patient] == "test", patient not in lacking
+
+        patients = list(dict.fromkeys([*ranked, *shuffled(roles, self.cohort.seed)]))
+        counters = {(group(patient), roles[patient]): itertools.count(1) for patient in patients}
+        places = {}
+        for patient in patients:
+            pace = _TRAINING_PATIENTS_A_VALIDATION_ONE if roles[patient] == "validation" else 1
+            places[patient] = (group(patient), pace * next(counters[group(patient), roles[patient]]), pace)
+        lesions = sorted(self.cohort.lesions.values(), key=lambda lesion: places[lesion.patient_id])
+        return {lesion.case_id: place for place, lesion in enumerate(lesions)}

@@ -1,0 +1,122 @@
+"""Everything that one server holds: the lesions, their reviews, the served model and its retraining."""
+
+import os
+import re
+import shutil
+import threading
+from pathlib import Path
+from typing import Any
+
+from cbm_components.errors import InputError
+from cbm_components.review.annotations import Annotations
+from cbm_components.review.cohort import Cohort
+from cbm_components.review.export import export_reviews
+from cbm_components.review.refusals import ConflictError
+from cbm_components.review.retraining import Retraining, next_number
+from cbm_components.review.served import ServedModel
+from cbm_components.review.store import ReviewStore
+from cbm_components.review.worklist import Worklist
+from cbm_components.training.folder_lock import FolderLock
+
+_LESIONS_TRIED_AT_START = 3
+
+
+def open_cohort(manifest: Path, served: ServedModel) -> Cohort:
+    training = served.model.bundle.training
+    return Cohort(manifest, served.model.concepts, seed=training["seed"], fold=training["fold"])
+
+
+class Workspace:
+    """Holds `folder` against other servers until `close`.
+
+    Args:
+        model: `lidc`, `mass`, `calc` or a trained bundle's folder. The retraining of it last accepted is served.
+        manifest: The lesions.
+        folder: Where reviews, exports and retrained models go.
+        epochs: For retraining, in place of the bundle's own number.
+
+    Attributes:
+        name: The model's, in MONAI Label's API.
+        scratch: For files that a response needs, and nothing after it.
+    """
+
+    def __init__(self, model: str | Path, manifest: Path, folder: Path, *, epochs: int | None = None) -> None:
+        self.folder, self.original = folder.absolute(), ServedModel(model)
+        self.name = re.sub(r"[^\w.-]+", "_", self.original.root.resolve().name, flags=re.ASCII)
+        self.cohort = open_cohort(manifest, self.original)
+        self._require_a_fitting_lesion()
+        self._folder_lock = FolderLock(self.folder, holder="server", option="--store")
+        self._folder_lock.acquire()
+        self.store = ReviewStore(self.folder)
+        self.annotations = Annotations(self.cohort, self.store)
+        self.retraining = Retraining(self.folder / "retrained", self.annotations, self.original, epochs)
+        self._cache = self.folder / ".cbm-cache"
+        self.scratch = self._cache / "scratch"
+        self._lock = threading.Lock()
+        accepted = [run for run, is_accepted in self.store.decisions(self.original.id) if is_accepted]
+        self._serve(self._open_run(accepted[-1] if accepted else 0))
+
+    def training_status(self, run: int) -> dict[str, Any]:
+        """The run's status, and whether it was `accepted`: None until someone decides."""
+        return {**self.retraining.status(run), "accepted": dict(self.store.decisions(self.original.id)).get(run)}
+
+    def decide(self, run: int, accept: bool, reader: str) -> None:
+        """Serve a finished run from now on, or turn it down. Accepting run 0 goes back to the original model."""
+        with self._lock:
+            if run and (status := self.retraining.status(run)["status"]) != "DONE":
+                raise ConflictError(f"Run {run} has the status {status}. Only a finished run can be decided on.")
+            if not accept:
+                if run == self.served.run:
+                    raise ConflictError(f"Run {run} is being served. Accept another run, or 0 for the original model.")
+                self.store.decide(self.original.id, run, False, reader)
+                return
+            served = self._open_run(run)
+            if run:
+                _flush(served.root.parent)
+            self.store.decide(self.original.id, run, True, reader)
+            self.worklist.close()
+            self._serve(served)
+
+    def export(self) -> dict[str, str]:
+        with self._lock:
+            folder = self.folder / "exports" / str(next_number(self.folder / "exports"))
+            command = export_reviews(folder, self.annotations, self.original.model.bundle)
+        return {"folder": str(folder), "command": command}
+
+    def close(self) -> None:
+        self.retraining.cancel()
+        self.worklist.close()
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        self._folder_lock.release()
+
+    def _open_run(self, run: int) -> ServedModel:
+        if run and not (bundle := self.retraining.bundle_of(run)).is_dir():
+            raise InputError(f"The accepted model {bundle} is missing. Restore it from a complete copy of its store.")
+        return ServedModel(self.retraining.bundle_of(run), run) if run else self.original
+
+    def _serve(self, served: ServedModel) -> None:
+        self.served, self.worklist = served, Worklist(self.annotations, served, self._cache)
+
+    def _require_a_fitting_lesion(self) -> None:
+        """One bad image must not stop the server, but the wrong model for the manifest should."""
+        problems = []
+        for lesion in list(self.cohort.lesions.values())[:_LESIONS_TRIED_AT_START]:
+            try:
+                self.original.explain(lesion)
+            except InputError as error:
+                problems.append(str(error))
+            else:
+                return
+        raise InputError(
+            "\n  ".join([f"The model can read none of the first rows of {self.cohort.manifest}:", *problems])
+        )
+
+
+def _flush(folder: Path) -> None:
+    """Put a folder on the disk, before the store comes to depend on it."""
+    for path in [*folder.rglob("*"), folder, folder.parent]:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

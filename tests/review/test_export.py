@@ -1,0 +1,84 @@
+import shlex
+from pathlib import Path
+
+import pytest
+import yaml
+from monai.bundle import run
+
+from cbm_components import CTCrop, Partition, TrainedBundle, load_cohort, read_manifest
+from cbm_components.cli import main
+from cbm_components.review.cohort import Cohort
+from cbm_components.review.export import export_reviews
+from tests.helpers import NODULE, read_json, read_rows, refused, write_rows
+from tests.review.serving import in_thread
+
+SEEN = {"blind": False, "model": "0" * 12}
+
+
+@pytest.mark.parametrize("has_split", [True, False])
+def test_patients_have_the_roles_that_training_gives_them(cohort, concepts, has_split):
+    rows = [{key: row[key] for key in row.keys() - {"split"}} for row in read_rows(cohort / "manifest.csv")]
+    if has_split:
+        rows = [{**row, "split": "test" if row["patient_id"].endswith("1") else "train"} for row in rows]
+    write_rows(cohort / "manifest.csv", rows)
+    lesions = load_cohort(dataset_dir=cohort, concepts=concepts, preprocessing=CTCrop(image_size=16))
+    partition = Partition(cohort=lesions, seed=3, fold=2)
+    expected = {patient: role for role in ("train", "validation", "test") for patient in vars(partition)[role].patients}
+    assert Cohort(cohort / "manifest.csv", concepts, seed=3, fold=2).roles == expected
+
+
+def test_an_export_trains_with_the_printed_command(unannotated, open_annotations, nodule_model, tmp_path, capsys):
+    annotations = open_annotations()
+    cases = [lesion.case_id for lesion in annotations.cohort.with_role("train")[:5]]
+    for case_id in cases:
+        annotations.save(case_id, "Ann", {"spiculation": 1, "round": "unsure"}, **SEEN)
+    main(["review", str(nodule_model), str(unannotated), "--store", str(tmp_path), "--export", "my export"])
+    rows = read_rows(Path("my export/manifest.csv"))
+    assert {row["case_id"] for row in rows if row["spiculation"] == "1"} == set(cases)
+    assert not any(row["round"] for row in rows)
+
+    words = shlex.split(capsys.readouterr().out)[5:]
+    options = {flag[2:]: yaml.safe_load(value) for flag, value in zip(words[::2], words[1::2], strict=True)}
+    run("training", **options, epochs=1, output_dir="trained")
+    assert read_json("trained/metrics.json")["train"]["annotated_lesions"] == 5
+
+
+def test_the_prior_counts_complete_reads_of_training_patients_alone(
+    unannotated, open_annotations, nodule_model, concepts
+):
+    annotations, bundle = open_annotations(), TrainedBundle(bundle_root=nodule_model)
+
+    def exported_prior(name):
+        export_reviews(Path(name), annotations, bundle)
+        return yaml.safe_load(Path(name, "prior.yaml").read_text())["concepts"]["spiculation"]
+
+    stated = bundle.training["prior_values"]["spiculation"]
+    benign = [lesion for lesion in annotations.cohort.with_role("train") if not lesion.labels[-1]]
+    for lesion in benign:
+        annotations.save(lesion.case_id, "Ann", {"spiculation": 1}, **SEEN)
+    for lesion in annotations.cohort.with_role("validation", "test"):
+        annotations.save(lesion.case_id, "Ann", dict.fromkeys(concepts, 1), **SEEN)
+    assert exported_prior("corrected") == {"benign": stated["benign"], "malignant": stated["malignant"]}
+    for lesion in benign[:10]:
+        annotations.save(lesion.case_id, "Ann", dict.fromkeys(concepts, 1), **SEEN)
+    halfway = {"benign": (stated["benign"] + 1) / 2, "malignant": stated["malignant"]}
+    assert exported_prior("read") == pytest.approx(halfway, abs=1e-6)
+
+
+def test_an_export_never_replaces_a_manifest(cohort, open_annotations, nodule_model):
+    with refused("manifest.csv exists", "new folder"):
+        export_reviews(cohort, open_annotations(), TrainedBundle(bundle_root=nodule_model))
+
+
+def test_lesions_with_no_diagnosis_are_reviewed_and_exported_but_not_trained_on(nodule_model, scan, tmp_path):
+    row = {"case_id": "=1+1", "patient_id": "007", "image": scan.name, **dict(zip("xyz", NODULE, strict=True))}
+    write_rows(tmp_path / "manifest.csv", [row])
+    with in_thread(nodule_model, tmp_path) as api:
+        assert api.save("=1+1", {"large": 1}).ok
+        refusal = api.ask("POST", "/train/nodules")
+        manifest = Path(api.json("POST", "/review/export")["folder"], "manifest.csv")
+    assert (refusal.status_code, "patient_id and malignant" in refusal.text) == (422, True)
+    (exported,) = read_rows(manifest)
+    assert [exported[key] for key in ("case_id", "patient_id", "large", "malignant")] == ["'=1+1", "007", "1", ""]
+    (lesion,) = read_manifest(manifest, [], labeled=False)
+    assert (lesion.image.resolve(), lesion.center) == (scan.resolve(), NODULE)

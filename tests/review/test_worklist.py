@@ -1,0 +1,70 @@
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from cbm_components.review.served import ServedModel
+from cbm_components.review.strategies import STRATEGIES, rank_patients
+from cbm_components.review.worklist import Worklist
+from tests.helpers import edit_manifest
+from tests.review.serving import wait_for
+
+SEEN = {"blind": False, "model": "0" * 12}
+
+
+@pytest.fixture
+def open_worklist(open_annotations, nodule_model, tmp_path):
+    return lambda: Worklist(open_annotations(), ServedModel(nodule_model), tmp_path / "cache")
+
+
+def test_diversity_takes_one_patient_of_each_kind_that_is_still_missing():
+    kinds = np.repeat(np.arange(4), [20, 15, 10, 5])
+    features = np.eye(8)[kinds] + np.random.default_rng(0).normal(0, 0.01, (50, 8))
+    ranked = rank_patients("diversity", list(map(str, range(50))), np.full((50, 2), 0.5), features, {"20"})
+    assert [kinds[int(patient)] for patient in ranked[:3]] == [0, 2, 3]
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_every_strategy_ranks_each_remaining_patient_once(strategy):
+    probabilities = np.array([[0.0], [0.6], [1.0], [0.1], [0.5]])
+    ranked = rank_patients(strategy, list("abbcd"), probabilities, np.eye(5), {"d"})
+    assert sorted(ranked) == list("abc")
+    assert strategy != "uncertainty" or ranked == list("bca")
+
+
+def test_unlabeled_patients_come_first_with_validation_among_them_and_test_last(cohort, concepts, open_worklist):
+    edit_manifest(cohort, lambda row: {} if row["patient_id"].endswith("0") else dict.fromkeys(concepts, ""))
+    worklist = open_worklist()
+    patients = list(dict.fromkeys(worklist.cohort[case_id].patient_id for case_id in worklist.order("random")))
+    roles = [worklist.cohort.roles[patient] for patient in patients]
+    assert roles[:10] == [*["train"] * 4, "validation"] * 2
+    groups = [(role == "test", patient.endswith("0")) for patient, role in zip(patients, roles, strict=True)]
+    assert groups == sorted(groups)
+
+
+def test_two_readers_are_given_different_lesions_until_none_is_unread(unannotated, open_worklist):
+    worklist = open_worklist()
+    order = list(worklist.order("random"))
+    assert [worklist.next_for(reader, "random") for reader in ("Ann", "Bo", "Ann")] == [order[0], order[1], order[0]]
+    assert worklist.next_for("Ann", "random", after=order[0]) == order[2]
+    for case_id in order:
+        worklist.annotations.save(case_id, "Ann", {"round": 1}, **SEEN)
+    assert (worklist.next_for("Ann", "random"), worklist.next_for("Bo", "random")) == (None, order[0])
+
+
+def test_features_are_computed_once_and_a_bad_image_loses_only_its_rank(unannotated, open_worklist):
+    with closing(open_worklist()) as worklist:
+        lesions = worklist.cohort.with_role("train")
+        lesions[0].image.write_bytes(b"cut short")
+        worklist.order("uncertainty")
+        wait_for(lambda: worklist.progress("uncertainty") == 1)
+        order = worklist.order("uncertainty")
+    chances = {lesion: np.array([*worklist.served.explain(lesion).predicted.values()]) for lesion in lesions[1:]}
+    doubts = {lesion: -(p * np.log(p) + (1 - p) * np.log1p(-p)).sum() for lesion, p in chances.items()}
+    assert worklist.cohort[next(iter(order))].patient_id == max(doubts, key=doubts.get).patient_id
+    assert order.keys() == worklist.cohort.lesions.keys()
+
+    with closing(open_worklist()) as again:
+        again.served.describe = None
+        again.order("uncertainty")
+    assert again.order("uncertainty") == order
