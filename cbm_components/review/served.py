@@ -1,5 +1,6 @@
 """The model that answers a reader, with what it has worked out already."""
 
+import copy
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -68,5 +69,7 @@ class ServedModel:
     def _draw_overlays(self, lesion: Lesion) -> dict[str, str]:
         with naming(lesion.image):
             pixels = self.reader.crop(lesion).pixels
-        maps = concept_saliency(self.model.network, pixels)
+        network = copy.copy(self.model.network)
+        network.views = 1  # a reader is waiting, and each mirror image would take as long again
+        maps = concept_saliency(network, pixels)
         return dict(zip(self.model.concepts, map(saliency_overlay, maps), strict=True))

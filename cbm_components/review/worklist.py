@@ -53,7 +53,7 @@ class Worklist:
 
     def progress(self, strategy: str) -> float:
         """How far the strategy's own order has come. At 1 it is the one in use."""
-        return 1 if strategy in self._orders else self._described / (len(self._lesions) + 1)
+        return 1 if strategy in ("random", *self._orders) else self._described / (len(self._lesions) + 1)
 
     def next_for(self, reader: str, strategy: str, after: str | None = None) -> str | None:
         """The first lesion past `after` that nobody has reviewed or just been given, or else that `reader` has not."""

@@ -39,7 +39,8 @@ def test_keys_correct_the_diagnosis_as_the_model_does_and_save_only_what_was_sai
     press(page, "Shift+C")
     assert saved_answers(page, api, case_id) == {name: round(p) for name, p in explanation.predicted.items()} | said
 
-    press(page, "Enter")
+    at_once = "keys => keys.map(key => document.body.dispatchEvent(new KeyboardEvent('keydown', {key, bubbles: true})))"
+    page.evaluate(at_once, ["Enter", "p"])  # too early to be an answer for either lesion
     passed_over = shown_case(page, other_than=case_id)
     press(page, "z")
     assert shown_case(page, other_than=passed_over) == case_id

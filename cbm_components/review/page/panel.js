@@ -10,7 +10,7 @@ export const nearestAnswer = (concept, probability) =>
 export function buildPanel(model, { onSelect, onAnswer }) {
   byId("model-title").textContent = model.title;
   byId("model-id").textContent = `${model.run ? `retraining ${model.run}` : "original"} · ${model.id}`;
-  byId("score-meaning").textContent = model.score_meaning;
+  byId("score-meaning").textContent = `The score: ${model.score_meaning}`;
   byId("research").textContent = model.notice;
   byId("concepts").replaceChildren(...model.concepts.map((concept, index) => {
     const buttons = [...concept.answers, ["?", UNSURE]].map(([word, value]) =>

@@ -57,9 +57,18 @@ export class Reading {
   }
 
   async next() {
-    const id = await api.nextLesion(worklist.strategy(), this.reader, this.id);
-    if (id) await this.open(id);
-    else notify("You have read every other lesion.");
+    const [opening, left] = [++this.#opening, this.lesion];
+    this.lesion = null; // a key pressed early for the next lesion must not answer for this one
+    let id, problem;
+    try {
+      id = await api.nextLesion(worklist.strategy(), this.reader, this.id);
+    } catch (error) {
+      problem = error.message;
+    }
+    if (opening !== this.#opening) return;
+    if (id) return this.open(id);
+    this.lesion = left;
+    notify(problem ?? "You have read every other lesion.");
   }
 
   async setModel(model) {

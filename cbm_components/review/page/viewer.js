@@ -11,6 +11,7 @@ let plane, windowing, view, overlay, wantedIndex;
 let preset = 0;
 
 export function show(id, first) {
+  if (lesion?.id === id) return;
   // Hounsfield units mean the same in the next scan, so a CT window is kept.
   if (!(first.stack && windowing)) [windowing, preset] = [{ ...first.window }, 0];
   lesion = { id, first, slices: new Map([[first.stack?.index, first]]), isFetching: false };
@@ -31,7 +32,8 @@ export function reset() {
   recenter();
 }
 
-export function setOverlay(image) {
+export function setOverlay(image = null) {
+  if (image === overlay) return;
   overlay = image;
   draw();
 }
@@ -140,12 +142,14 @@ function draw() {
 
 // The patient's sides, and a ruler.
 function drawBearings(context, width, height, pixelsPerMm) {
-  Object.assign(context, { fillStyle: "#e5c55c", font: "12px system-ui, sans-serif", shadowColor: "#000", shadowBlur: 3 });
+  Object.assign(context, { fillStyle: "#e5c55c", strokeStyle: "#000", lineWidth: 3, lineJoin: "round", font: "13px system-ui, sans-serif" });
   const mm = [50, 10].find((length) => length * pixelsPerMm < width / 4) ?? 1;
-  context.fillText("R", 10, height / 2);
-  context.fillText("L", width - 18, height / 2);
-  context.fillText(`${mm} mm`, 13, height - 76);
-  context.fillRect(13, height - 70, mm * pixelsPerMm, 2);
+  for (const label of [["R", 10, height / 2], ["L", width - 18, height / 2], [`${mm} mm`, 13, height - 82]]) {
+    context.strokeText(...label);
+    context.fillText(...label);
+  }
+  context.strokeRect(13, height - 76, mm * pixelsPerMm, 2);
+  context.fillRect(13, height - 76, mm * pixelsPerMm, 2);
 }
 
 canvas.onpointerdown = (event) => canvas.setPointerCapture(event.pointerId);

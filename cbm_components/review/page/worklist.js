@@ -15,7 +15,7 @@ export const rowOf = (id) => byCase.get(id);
 export async function start(model, name, open) {
   [reader, conceptCount, onOpen] = [name, model.concepts.length, open];
   byId("strategy").replaceChildren(...Object.entries(model.strategies).map(([value, title]) =>
-    element("option", { value, title, selected: value === model.default_strategy }, `Order: ${value.replace("_", " ")}`)));
+    element("option", { value, title, selected: value === model.default_strategy }, value[0].toUpperCase() + value.slice(1).replace("_", " "))));
   await load();
 }
 

@@ -1,6 +1,7 @@
 """The manifest's lesions as MONAI Label's datastore. A lesion is an image, and its reviews are its `final` label."""
 
 import math
+import time
 from pathlib import Path
 from typing import Any, NoReturn
 from zipfile import ZipFile
@@ -10,7 +11,7 @@ from fastapi import HTTPException
 from cbm_components.data.images.dicom_files import find_dicom_files
 from cbm_components.data.reading import naming
 from cbm_components.errors import InputError
-from cbm_components.files import json_text, replacing, write_text
+from cbm_components.files import digest, json_text, replacing, write_text
 from cbm_components.review.cohort import identity_of
 from cbm_components.review.refusals import NotFoundError
 from cbm_components.review.server.messages import Label, LabelInfo, parse
@@ -18,6 +19,7 @@ from cbm_components.review.server.monai_label import Datastore
 from cbm_components.review.workspace import Workspace
 
 FINAL = "final"
+_ARCHIVE_SECONDS = 60  # by then its download has opened it
 
 
 class LesionDatastore(Datastore):
@@ -67,7 +69,10 @@ class LesionDatastore(Datastore):
         """The source file, or a zip of the DICOM files in the source folder."""
         if not (image := self.cohort[image_id].image).is_dir():
             return str(image)
-        archive = self.workspace.scratch / "series.zip"
+        for earlier in self.workspace.scratch.glob("*.zip"):
+            if time.time() - earlier.stat().st_mtime > _ARCHIVE_SECONDS:
+                earlier.unlink()
+        archive = self.workspace.scratch / f"{digest(str(image))[:16]}.zip"
         with naming(image), replacing(archive) as partial, ZipFile(partial, "w", strict_timestamps=False) as files:
             for file in find_dicom_files(image):
                 files.write(image / file.name, file.name)
@@ -95,7 +100,8 @@ class LesionDatastore(Datastore):
         }
 
     def get_label_uri(self, label_id: str, label_tag: str) -> str:
-        write_text(path := self.workspace.scratch / "label.json", json_text(self.get_label(label_id, label_tag)))
+        label = self.get_label(label_id, label_tag)
+        write_text(path := self.workspace.scratch / f"{digest(label)[:16]}.json", json_text(label))
         return str(path)
 
     def get_label_info(self, label_id: str, label_tag: str) -> dict[str, Any]:
