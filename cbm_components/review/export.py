@@ -12,7 +12,7 @@ import yaml
 from cbm_components.bundle.trained import TrainedBundle
 from cbm_components.data.manifest import BOX, CENTER, MANIFEST, Lesion
 from cbm_components.errors import InputError
-from cbm_components.files import csv_text, write_text
+from cbm_components.files import csv_text, read_json, write_text
 from cbm_components.review.annotations import Annotations
 
 PRIOR = "prior.yaml"
@@ -27,16 +27,23 @@ def export_reviews(folder: Path, annotations: Annotations, bundle: TrainedBundle
     cohort = annotations.cohort
     write_prior(folder, annotations, bundle)
     write_manifest(folder, cohort.concepts, [annotations.labeled(lesion) for lesion in cohort.lesions.values()])
-    options = {
-        "config_file": bundle.root / "configs" / "train.json",
-        "dataset_dir": folder,
-        "prior": folder / PRIOR,
-        "annotation_fraction": 1,
-        "seed": cohort.seed,
-        "fold": cohort.fold,
-    }
-    words = [word for name, value in options.items() for word in (f"--{name}", str(value))]
+    words = [word for name, value in training_options(folder, bundle).items() for word in (f"--{name}", str(value))]
     return shlex.join(["python", "-m", "monai.bundle", "run", "training", *words])
+
+
+def training_options(folder: Path, bundle: TrainedBundle) -> dict[str, Any]:
+    """The bundle runner's options that fine-tune `bundle` on `folder`, with the folds that it was trained with."""
+    config_file = bundle.root / "configs" / "train.json"
+    return {
+        "config_file": str(config_file),
+        # A format 1 bundle cannot be fine-tuned, and trains from the start.
+        **({"init_from": str(bundle.root)} if "init_from" in read_json(config_file) else {}),
+        "dataset_dir": str(folder),
+        "prior": str(folder / PRIOR),
+        "annotation_fraction": 1,
+        "seed": bundle.training["seed"],
+        "fold": bundle.training["fold"],
+    }
 
 
 def write_manifest(folder: Path, concepts: Sequence[str], lesions: Sequence[Lesion]) -> None:

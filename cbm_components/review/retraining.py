@@ -111,7 +111,7 @@ class Retraining:
         return {"id": str(run), **read_json(folder / JOB), "progress": progress, "details": [], **outcome}
 
     def _write_data(self, folder: Path) -> None:
-        """No test patient goes in, and validation takes complete reads alone, which favor neither model."""
+        """No test patient goes in. Nor does a lone correction validate: it would count against the served model."""
         annotations, cohort = self.annotations, self.annotations.cohort
         lesions = [
             *map(annotations.labeled, cohort.with_role("train")),

@@ -16,8 +16,8 @@ from cbm_components.bundle.trained import TrainedBundle
 from cbm_components.data.dataset import LesionDataset
 from cbm_components.errors import find_refusal, first_line
 from cbm_components.explain.model import load_model
-from cbm_components.files import json_text, read_json, write_text
-from cbm_components.review.export import PRIOR
+from cbm_components.files import json_text, write_text
+from cbm_components.review.export import training_options
 from cbm_components.review.retraining import BUNDLE, LOG, OUTCOME, PROGRESS
 from cbm_components.review.store import now
 from cbm_components.training.metrics import compute_concept_aucs, compute_diagnosis_auc, mean_of_defined
@@ -57,20 +57,11 @@ def _end_with_the_server() -> None:
 
 def _train(folder: Path, original: TrainedBundle, epochs: int) -> LesionDataset:
     """Train into the run's folder, and return the validation lesions."""
-    config_file = original.root / "configs" / "train.json"
-    settings = {
-        "dataset_dir": str(folder),
-        "output_dir": str(folder / BUNDLE),
-        "prior": str(folder / PRIOR),
-        "annotation_fraction": 1,
-        "seed": original.training["seed"],
-        "fold": original.training["fold"],
-        **({"epochs": epochs} if epochs else {}),
-        # A format 1 bundle cannot be fine-tuned, and trains from the start.
-        **({"init_from": str(original.root)} if "init_from" in read_json(config_file) else {}),
-    }
+    options = training_options(folder, original)
+    if epochs:
+        options["epochs"] = epochs
     _report(folder, "Reading the images", 0)
-    workflow = ConfigWorkflow(str(config_file), workflow_type="train", **settings)
+    workflow = ConfigWorkflow(workflow_type="train", output_dir=str(folder / BUNDLE), **options)
     workflow.initialize()
 
     def report_epoch(engine: Engine) -> None:

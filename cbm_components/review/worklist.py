@@ -3,7 +3,11 @@
 import itertools
 import threading
 import time
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 
@@ -75,21 +79,27 @@ class Worklist:
         if self._ranker.is_alive():
             self._ranker.join()
 
-    def _rank(self) -> None:
-        if not self._cache.exists():
-            rows = []
-            for lesion, probabilities, features in self.served.describe(self._lesions):
-                if self._closing.is_set():
-                    return
-                rows.append((lesion.patient_id, probabilities, features))
-                self._described += 1
-            if not rows:
-                self._orders |= dict.fromkeys(STRATEGIES, self._orders["random"])
-                return
+    def _describe(self) -> Sequence[Any]:
+        """The training lesions' patients, concept probabilities and features. Nothing if closed first."""
+        with suppress(OSError, EOFError, ValueError, BadZipFile), np.load(self._cache) as stored:
+            return list(stored.values())
+        rows = []
+        for lesion, probabilities, features in self.served.describe(self._lesions):
+            if self._closing.is_set():
+                return ()
+            rows.append((lesion.patient_id, probabilities, features))
+            self._described += 1
+        columns = [np.array(column) for column in zip(*rows, strict=True)]
+        if columns:
             with replacing(self._cache) as partial:
-                np.savez(partial, *zip(*rows, strict=True))
-        with np.load(self._cache) as stored:
-            patients, probabilities, features = stored.values()
+                np.savez(partial, *columns)
+        return columns
+
+    def _rank(self) -> None:
+        if not (described := self._describe()):
+            self._orders |= dict.fromkeys(STRATEGIES, self._orders["random"])
+            return
+        patients, probabilities, features = described
         annotated = self._begun() | (self.cohort.roles.keys() - self._lacking_labels())
         for strategy in STRATEGIES.keys() - {"random"}:
             ranked = rank_patients(strategy, patients.tolist(), probabilities, features, annotated, self.cohort.seed)

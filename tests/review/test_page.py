@@ -48,6 +48,8 @@ def test_keys_correct_the_diagnosis_as_the_model_does_and_save_only_what_was_sai
     assert (saved_answers(page, api, case_id), api.history(passed_over)) == (said, [])
     press(page, "h")
     expect(page.locator("#sheet tr")).to_have_count(6)
+    press(page, "Escape", "e")
+    expect(page.locator("#sheet code")).to_contain_text(f"--dataset_dir {cohort / 'reviews' / 'exports' / '1'}")
 
 
 def test_a_blind_read_never_fetches_the_models_answers_and_is_marked(page, api):

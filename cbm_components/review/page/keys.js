@@ -57,7 +57,8 @@ export function bindCommands(commands) {
   };
   addEventListener("keydown", (event) => {
     const key = keyOf(event);
-    const isForControl = event.target.matches("input, select, dialog *") || (key === "Enter" && event.target.matches("button"));
+    // The focus lingers for a moment in a dialog that has just closed.
+    const isForControl = event.target.matches(key === "Enter" ? "input, select, button" : "input, select") && !event.target.closest("dialog");
     const isForBrowser = event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z");
     const command = held.get(key) ?? once.get(key);
     if (!command || isForControl || isForBrowser || document.querySelector("dialog[open]")) return;
