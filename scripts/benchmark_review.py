@@ -72,6 +72,7 @@ def main() -> None:
                     assert server.stdout
                     page = browser.new_page(viewport={"width": 1366, "height": 768})
                     results = measure(page, server.stdout.readline().split()[-1])
+                    print(f"At the end, the worklist says: {page.inner_text('#tally')}")
                 finally:
                     server.terminate()
         for name, times in results.items():

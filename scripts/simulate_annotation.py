@@ -134,7 +134,7 @@ def draw(results: dict[str, list[Row]], path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="+", metavar="TASK=DATASET_DIR")
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--output_dir", type=Path, default=Path("runs/annotation"), help="finished loops are reused")
     options = parser.parse_args()
     gc.freeze()  # or each full collection would walk the libraries' objects

@@ -37,14 +37,15 @@ class Worklist:
         self._lesions = self.cohort.with_role("train")
         rows = [(lesion.patient_id, identity_of(lesion)) for lesion in self._lesions]
         self._cache = cache / f"{digest([served.id, rows])[:16]}.npz"
-        self._orders: dict[str, dict[str, int]] = {}
+        self._orders: dict[str, list[str]] = {}
         self._claims: dict[str, tuple[str, float]] = {}
+        self._left: dict[str, list[str]] = {}
         self._described = 0
         self._closing, self._lock = threading.Event(), threading.Lock()
         self._ranker = threading.Thread(target=self._rank)
 
-    def order(self, strategy: str) -> dict[str, int]:
-        """Every lesion and its place, in order."""
+    def order(self, strategy: str) -> list[str]:
+        """Every lesion's `case_id`."""
         if strategy not in STRATEGIES:
             raise NotFoundError(f"There is no strategy {strategy!r:.80}. {did_you_mean(strategy, STRATEGIES)}")
         with self._lock:
@@ -60,16 +61,23 @@ class Worklist:
         return 1 if strategy in ("random", *self._orders) else self._described / (len(self._lesions) + 1)
 
     def next_for(self, reader: str, strategy: str, after: str | None = None) -> str | None:
-        """The first lesion past `after` that nobody has reviewed or just been given, or else that `reader` has not."""
-        order, time_now = self.order(strategy), time.monotonic()
-        cases, start = list(order), order[self.cohort[after].case_id] + 1 if after else 0
-        cases = cases[start:] + cases[: max(start - 1, 0)]
+        """The first lesion that nobody has reviewed or just been given, or else that `reader` has not reviewed.
+
+        With `after`, its patient is finished first, and the lesions that the reader has left unread wait till last.
+        """
+        order, time_now, reviews = self.order(strategy), time.monotonic(), self.annotations.reviews
+        patient = self.cohort[after].patient_id if after else None
+        earlier = [case_id for case_id in self._left.get(reader, ()) if case_id != after]
+        self._left[reader] = [*earlier, after] if after else []
+        left = set(self._left[reader])
+        cases = [lesion.case_id for lesion in self.cohort.lesions.values() if lesion.patient_id == patient]
+        cases = [case_id for case_id in (*cases, *order) if case_id not in left]
 
         def is_free(case_id: str) -> bool:
             holder, since = self._claims.get(case_id, (reader, 0))
-            return not self.annotations.reviews(case_id) and (holder == reader or time_now - since > _CLAIM_SECONDS)
+            return not reviews(case_id) and (holder == reader or time_now - since > _CLAIM_SECONDS)
 
-        unread = (case_id for case_id in cases if reader not in self.annotations.reviews(case_id))
+        unread = (case_id for case_id in (*cases, *earlier) if reader not in reviews(case_id))
         if chosen := next(itertools.chain(filter(is_free, cases), unread), None):
             self._claims[chosen] = (reader, time_now)
         return chosen
@@ -100,7 +108,9 @@ class Worklist:
             self._orders |= dict.fromkeys(STRATEGIES, self._orders["random"])
             return
         patients, probabilities, features = described
-        annotated = self._begun() | (self.cohort.roles.keys() - self._lacking_labels())
+        labeled = set(patients.tolist()) - self._lacking_labels()
+        # A cohort with all its labels is being read again, and is ranked as if it had none.
+        annotated = self._begun() | (set() if labeled.issuperset(patients) else labeled)
         for strategy in STRATEGIES.keys() - {"random"}:
             ranked = rank_patients(strategy, patients.tolist(), probabilities, features, annotated, self.cohort.seed)
             self._orders[strategy] = self._arrange(ranked)
@@ -111,7 +121,7 @@ class Worklist:
     def _lacking_labels(self) -> set[str]:
         return {lesion.patient_id for lesion in self.cohort.lesions.values() if not is_fully_labeled(lesion)}
 
-    def _arrange(self, ranked: list[str]) -> dict[str, int]:
+    def _arrange(self, ranked: list[str]) -> list[str]:
         """Begun patients, then the ranked with validation patients among them, the labeled, and last the test split."""
         roles, begun, lacking = self.cohort.roles, self._begun(), self._lacking_labels()
 
@@ -125,4 +135,4 @@ class Worklist:
             pace = _TRAINING_PATIENTS_A_VALIDATION_ONE if roles[patient] == "validation" else 1
             places[patient] = (group(patient), pace * next(counters[group(patient), roles[patient]]), pace)
         lesions = sorted(self.cohort.lesions.values(), key=lambda lesion: places[lesion.patient_id])
-        return {lesion.case_id: place for place, lesion in enumerate(lesions)}
+        return [lesion.case_id for lesion in lesions]

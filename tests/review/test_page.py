@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from cbm_components import load_model
 from tests.helpers import NODULE, edit_manifest, write_rows
-from tests.review.serving import answer_button, in_thread, score_on, shown_case, sign_in
+from tests.review.serving import answer_button, in_thread, score_on, shown_case, sign_in, wait_for
 
 
 def press(page, *keys):
@@ -106,6 +106,19 @@ def test_a_mammograms_concepts_all_fit_and_density_has_grades(page, mass_model, 
         press(page, "/")
         page.keyboard.type(f"{case_id}\n")
         expect(answer_button(page, "breast_density", "C")).to_have_attribute("aria-pressed", "true")
+
+
+def test_the_worklist_takes_the_default_order_once_that_is_ranked(page, api):
+    sign_in(page, api)
+    wait_for(lambda: api.json("GET", "/review/ranking") == 1)
+    ranked, random = (
+        [row["id"] for row in api.json("GET", "/review/worklist", params={"reader": "Ann", **query})["rows"][:12]]
+        for query in ({}, {"strategy": "random"})
+    )
+    assert ranked != random
+    expect(page.locator("#tally")).to_have_text("0 of 60 read")
+    page.locator("#scroller").evaluate("list => list.scrollTo(0, 0)")
+    expect(page.locator("#rows li")).to_contain_text(ranked)
 
 
 def test_answers_wait_out_a_lost_connection_and_yield_to_another_window(page, api):

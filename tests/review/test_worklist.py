@@ -44,12 +44,20 @@ def test_unlabeled_patients_come_first_with_validation_among_them_and_test_last(
 
 def test_two_readers_are_given_different_lesions_until_none_is_unread(unannotated, open_worklist):
     worklist = open_worklist()
-    order = list(worklist.order("random"))
+    order = worklist.order("random")
     assert [worklist.next_for(reader, "random") for reader in ("Ann", "Bo", "Ann")] == [order[0], order[1], order[0]]
-    assert worklist.next_for("Ann", "random", after=order[0]) == order[2]
     for case_id in order:
         worklist.annotations.save(case_id, "Ann", {"round": 1}, **SEEN)
     assert (worklist.next_for("Ann", "random"), worklist.next_for("Bo", "random")) == (None, order[0])
+
+
+def test_after_a_jump_the_patient_is_finished_the_order_resumes_and_skipped_lesions_come_last(cohort, open_worklist):
+    edit_manifest(cohort, lambda row: {"patient_id": int(row["case_id"][-4:]) // 2, "split": "train"})
+    worklist = open_worklist()
+    order, visited = worklist.order("random"), []
+    for _ in range(61):
+        visited.append(worklist.next_for("Ann", "random", after=visited[-1]) if visited else order[41])
+    assert visited == [order[41], order[40], *order[:40], *order[42:], order[41]]
 
 
 def test_features_are_computed_once_and_a_bad_image_loses_only_its_rank(unannotated, open_worklist):
@@ -61,8 +69,8 @@ def test_features_are_computed_once_and_a_bad_image_loses_only_its_rank(unannota
         order = worklist.order("uncertainty")
     chances = {lesion: np.array([*worklist.served.explain(lesion).predicted.values()]) for lesion in lesions[1:]}
     doubts = {lesion: -(p * np.log(p) + (1 - p) * np.log1p(-p)).sum() for lesion, p in chances.items()}
-    assert worklist.cohort[next(iter(order))].patient_id == max(doubts, key=doubts.get).patient_id
-    assert order.keys() == worklist.cohort.lesions.keys()
+    assert worklist.cohort[order[0]].patient_id == max(doubts, key=doubts.get).patient_id
+    assert sorted(order) == sorted(worklist.cohort.lesions)
 
     with closing(open_worklist()) as again:
         again.served.describe = None

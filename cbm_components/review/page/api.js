@@ -15,6 +15,7 @@ const ask = async (...request) => (await send(...request)).json();
 export const model = () => ask("GET", "/review/model");
 export const decide = (reader, run, accept) => ask("POST", "/review/model", {}, { client_id: reader, run, accept });
 export const worklist = (reader, strategy) => ask("GET", "/review/worklist", { reader, strategy });
+export const ranking = (strategy) => ask("GET", "/review/ranking", { strategy });
 export const saliency = (image) => ask("GET", "/review/saliency", { image });
 export const exportReviews = () => ask("POST", "/review/export");
 export const explain = (name, image) => ask("POST", `/infer/${name}`, { image });

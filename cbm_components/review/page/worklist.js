@@ -24,8 +24,9 @@ export async function load() {
   ({ rows, ranking_progress: rankingProgress } = await api.worklist(reader, strategy()));
   byCase = new Map(rows.map((row) => [row.id, row]));
   readCount = rows.filter((row) => row.answered).length;
-  if (rankingProgress < 1) poll = setTimeout(reload, RANKING_POLL_MS);
+  if (rankingProgress < 1) poll = setTimeout(followRanking, RANKING_POLL_MS);
   filter();
+  setCurrent(currentId);
 }
 
 export function setCurrent(id) {
@@ -52,6 +53,14 @@ export function cycle(id) {
 
 const reload = () => load().catch((error) => notify(error.message));
 
+async function followRanking() {
+  rankingProgress = await api.ranking(strategy()).catch(() => 0); // the server may be restarting
+  if (rankingProgress === 1) return reload();
+  clearTimeout(poll);
+  poll = setTimeout(followRanking, RANKING_POLL_MS);
+  draw();
+}
+
 function filter() {
   const [text, kind] = [byId("search").value.trim().toLowerCase(), byId("filter").value];
   shown = rows.filter((row) => row.id.toLowerCase().includes(text) && kind !== (row.answered ? "unread" : "read"));
@@ -70,7 +79,7 @@ function draw() {
     return item;
   }));
   const ranking = rankingProgress < 1 ? ` · ranking, ${Math.floor(100 * rankingProgress)}%` : "";
-  if (rows.length) byId("tally").textContent = `${readCount.toLocaleString("en")} of ${rows.length.toLocaleString("en")} read by you${ranking}`;
+  if (rows.length) byId("tally").textContent = `${readCount.toLocaleString("en")} of ${rows.length.toLocaleString("en")} read${ranking}`;
 }
 
 scroller.onscroll = draw;
@@ -84,8 +93,7 @@ byId("filter").onchange = () => {
   byId("filter").blur();
   filter();
 };
-byId("strategy").onchange = async () => {
+byId("strategy").onchange = () => {
   byId("strategy").blur();
-  await reload();
-  setCurrent(currentId);
+  reload();
 };

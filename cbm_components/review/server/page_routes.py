@@ -65,6 +65,11 @@ def page_routes(workspace: Workspace) -> APIRouter:
         progress = workspace.worklist.progress(strategy)  # first, or it could promise more than the order holds
         return JSONResponse({"ranking_progress": progress, "rows": list(map(row, workspace.worklist.order(strategy)))})
 
+    @router.get(f"{PAGE}/ranking")
+    def ranking(strategy: str = DEFAULT_STRATEGY) -> float:
+        workspace.worklist.order(strategy)
+        return workspace.worklist.progress(strategy)
+
     @router.get(f"{PAGE}/plane")
     def plane(image: str, index: int | None = None) -> Response:
         lesion, reader = cohort[image], workspace.served.reader
