@@ -1,6 +1,6 @@
 """Time the review page in Chromium against `cbm review`, on a manifest and on one with ten times its rows.
 
-.venv/bin/python scripts/benchmark_review.py runs/lidc data/lidc
+.venv/bin/python scripts/benchmark_review.py lidc data/lidc
 
 A time runs from the key press to the frame that shows its result.
 """
