@@ -6,6 +6,7 @@ import nibabel
 import numpy as np
 import pytest
 from PIL import Image
+from playwright.sync_api import sync_playwright
 
 from cbm_components import write_phantoms
 from tests.dicoms import save_series
@@ -22,6 +23,14 @@ def real_data():
     if "CBM_TEST_DATA" not in os.environ:
         pytest.skip("CBM_TEST_DATA is not set")
     return Path(os.environ["CBM_TEST_DATA"])
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs Chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture(scope="session")
