@@ -19,7 +19,7 @@ class ConceptPrior:
         source: Where it came from, as results name it.
         concepts: The concept names.
         prevalence: P(concept | diagnosis), of shape (2, concepts), benign first. NaN where nothing is known.
-        weight: The diagnosis weight of each concept (Equation 4); 0 where either prevalence is unknown.
+        weight: The diagnosis weight of each concept (Equation 4); 0 where nothing is known of it.
         base_rate: The share of malignant lesions.
     """
 
@@ -46,7 +46,9 @@ class ConceptPrior:
         prevalence = torch.stack([cells.nanmean(dim=0) for cells in by_class])
         known = torch.stack([cells.isfinite().sum(dim=0) for cells in by_class])
         present = torch.stack([(cells > PRESENT_ABOVE).sum(dim=0) for cells in by_class])
-        weight = _log_odds_ratio((present + 1) / (known + 2)).where(known.all(dim=0), 0)
+        # For a concept that never varies, smoothing alone would invent a weight from the two diagnoses' counts.
+        is_informed = known.all(dim=0) & present.any(dim=0) & (present < known).any(dim=0)
+        weight = _log_odds_ratio((present + 1) / (known + 2)).where(is_informed, 0)
         return cls(source, tuple(concepts), prevalence, weight, float(labels[:, -1].mean()))
 
     @classmethod

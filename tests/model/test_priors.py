@@ -72,3 +72,8 @@ def test_shipped_priors_give_reasons_and_say_who_wrote_them(task):
     assert list(content["concepts"]) == concepts
     assert all(len(entry["reason"].split()) > 5 for entry in content["concepts"].values())
     assert read_prior(path, concepts, 0.4).weight.isfinite().all()
+
+
+def test_a_concept_that_never_varies_gets_no_weight():
+    labels = torch.tensor([[0.0, 1, 0]] * 9 + [[0, 1, 1]] * 2)
+    assert ConceptPrior.from_labels(labels, ["never", "always"]).weight.tolist() == [0, 0]
