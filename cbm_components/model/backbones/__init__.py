@@ -35,7 +35,7 @@ def create_backbone(name: str, *, image_size: int, spatial_dims: int = 2, weight
     if backbone.spatial_dims != spatial_dims:
         raise InputError(
             f"The backbone {name} reads {backbone.spatial_dims}D images, but spatial_dims is {spatial_dims}. "
-            "Use med3d_resnet18 for 3D, a timm model for 2D, or small_cnn for either."
+            "Use med3d_resnet18 for 3D, a timm model for 2D, or small_cnn (the overlay scratch.json) for either."
         )
     backbone.load_weights(weights)
     backbone.created_as = name
