@@ -8,7 +8,7 @@ from statistics import fmean
 
 from cbm_components.data.manifest import Lesion
 from cbm_components.explain.explanation import check_corrections
-from cbm_components.review.cohort import Cohort, identity_of, is_fully_labeled
+from cbm_components.review.cohort import Cohort, identity_of, is_about, is_fully_labeled
 from cbm_components.review.refusals import ConflictError
 from cbm_components.review.store import UNSURE, Review, ReviewStore, now
 
@@ -18,7 +18,7 @@ class Annotations:
 
     Attributes:
         current: By lesion and then by reader, the last review, if that holds an answer.
-        set_aside: The reviewed lesions that the manifest lacks, or gives another image or position.
+        set_aside: The reviewed lesions that the manifest lacks, or gives another patient, image or position.
     """
 
     def __init__(self, cohort: Cohort, store: ReviewStore) -> None:
@@ -28,7 +28,7 @@ class Annotations:
         self._lock = threading.Lock()
         for review in store.latest():
             lesion = cohort.lesions.get(review.case_id)
-            if lesion and review.lesion == identity_of(lesion):
+            if lesion and is_about(review.lesion, lesion):
                 self._note(review)
             elif review.answers:
                 self.set_aside.add(review.case_id)
@@ -47,10 +47,10 @@ class Annotations:
 
         With a `version`, refuse unless that is the reader's next. Repeating the last save then does no harm.
         """
-        identity, answers = identity_of(self.cohort[case_id]), self._checked(answers)
+        lesion, answers = self.cohort[case_id], self._checked(answers)
         with self._lock:
             earlier = [review for review in self.store.history(case_id) if review.reader == reader]
-            of_this_lesion = [review for review in earlier if review.lesion == identity]
+            of_this_lesion = [review for review in earlier if is_about(review.lesion, lesion)]
             if of_this_lesion:
                 last = of_this_lesion[-1]
                 # Answers given under a model with other concepts are not this save's to remove.
@@ -63,7 +63,7 @@ class Annotations:
                     f"This save is version {version} of {reader}'s review of {case_id}, but {len(earlier)} are saved "
                     "already, perhaps from another window. Open the lesion again."
                 )
-            review = Review(case_id, reader, len(earlier) + 1, answers, blind, model, identity, now())
+            review = Review(case_id, reader, len(earlier) + 1, answers, blind, model, identity_of(lesion), now())
             self.store.add(review)
             self._note(review)
 
@@ -73,7 +73,8 @@ class Annotations:
             return text
         return (
             f"{text}\nwarning: {len(self.set_aside)} reviewed lesions, such as {min(self.set_aside)!r}, have left the "
-            "manifest or have another image or position. Their reviews are kept, but unused until the rows are back."
+            "manifest or have another patient, image or position. Their reviews are kept, but unused until the rows "
+            "are back."
         )
 
     def reviews(self, case_id: str) -> dict[str, Review]:

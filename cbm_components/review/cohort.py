@@ -24,7 +24,14 @@ def find_manifest(data: Path) -> Path:
 
 def identity_of(lesion: Lesion) -> str:
     """What a review is about. It survives a move of the images, and not the reuse of a `case_id`."""
-    return json.dumps([lesion.image.name, lesion.series_uid, lesion.center, lesion.box])
+    # Many archives give every patient's file the same name.
+    patient = [] if lesion.patient_id == lesion.case_id else [lesion.patient_id]
+    return json.dumps([lesion.image.name, lesion.series_uid, lesion.center, lesion.box, *patient])
+
+
+def is_about(identity: str, lesion: Lesion) -> bool:
+    """A review that was made before the manifest named its patients still holds."""
+    return identity in (identity_of(lesion), identity_of(replace(lesion, patient_id=lesion.case_id)))
 
 
 def is_fully_labeled(lesion: Lesion) -> bool:

@@ -37,7 +37,7 @@ class Review:
         answers: A value from 0 to 1, or `UNSURE`, for each concept that the reader answered.
         blind: Whether the reader had not seen the model's answers.
         model: The id of the model that was being served.
-        lesion: The image name and position that `case_id` stood for.
+        lesion: The image name, position and patient that `case_id` stood for.
     """
 
     case_id: str

@@ -80,6 +80,19 @@ def test_a_review_does_not_pass_to_another_image_that_takes_its_name(unannotated
     assert labels_of(open_annotations()) == {"round": 1}
 
 
+def test_a_review_outlasts_the_naming_of_its_patient_but_passes_to_no_other(unannotated, open_annotations):
+    def with_patient(name):
+        edit_manifest(unannotated, lambda row: {"patient_id": name} if row["case_id"] == CASE else {})
+        return open_annotations()
+
+    with_patient(CASE).save(CASE, "Ann", {"round": 1}, **SEEN)
+    named = with_patient("first")
+    assert labels_of(named) == {"round": 1}
+    named.save(CASE, "Bo", {"large": 1}, **SEEN)
+    assert "large" not in labels_of(with_patient("second"))
+    assert labels_of(with_patient("first")) == {"round": 1, "large": 1}
+
+
 def test_a_model_with_other_concepts_erases_no_answer(unannotated, open_annotations, tmp_path):
     open_annotations().save(CASE, "Ann", {"round": 1}, **SEEN)
     other = Annotations(Cohort(unannotated / "manifest.csv", ["large"], seed=0, fold=0), ReviewStore(tmp_path))

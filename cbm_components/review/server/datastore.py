@@ -12,7 +12,7 @@ from cbm_components.data.images.dicom_files import find_dicom_files
 from cbm_components.data.reading import naming
 from cbm_components.errors import InputError
 from cbm_components.files import digest, json_text, replacing, write_text
-from cbm_components.review.cohort import identity_of
+from cbm_components.review.cohort import is_about
 from cbm_components.review.refusals import NotFoundError
 from cbm_components.review.server.messages import Label, LabelInfo, parse
 from cbm_components.review.server.monai_label import Datastore
@@ -105,10 +105,10 @@ class LesionDatastore(Datastore):
         return str(path)
 
     def get_label_info(self, label_id: str, label_tag: str) -> dict[str, Any]:
-        """Every version by every reader. One that is `set_aside` was made of another image or position."""
+        """Every version by every reader. One that is `set_aside` was made of another lesion."""
         _require_final(label_tag)
-        identity, history = identity_of(self.cohort[label_id]), self.workspace.store.history(label_id)
-        return {"versions": [{**vars(review), "set_aside": review.lesion != identity} for review in history]}
+        lesion, history = self.cohort[label_id], self.workspace.store.history(label_id)
+        return {"versions": [{**vars(review), "set_aside": not is_about(review.lesion, lesion)} for review in history]}
 
     def save_label(self, image_id: str, label_filename: str, label_tag: str, label_info: dict[str, Any]) -> str:
         content = Path(label_filename).read_bytes()
