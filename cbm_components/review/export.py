@@ -5,6 +5,7 @@ import os
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import yaml
@@ -18,6 +19,7 @@ from cbm_components.review.annotations import Annotations
 PRIOR = "prior.yaml"
 # The model's own prior counts as this many lesions, so that the first few reads cannot set a prevalence to 0 or 1.
 _MODEL_PRIOR_LESIONS = 10
+_KINDS = ("benign", "malignant")
 
 
 def export_reviews(folder: Path, annotations: Annotations, bundle: TrainedBundle) -> str:
@@ -73,10 +75,13 @@ def write_prior(folder: Path, annotations: Annotations, bundle: TrainedBundle) -
     stated: Mapping[str, Any] = bundle.training.get("prior_values") or {}
     entries: dict[str, dict[str, float]] = {name: {} for name in cohort.concepts}
     for index, name in enumerate(cohort.concepts):
-        for diagnosis, kind in enumerate(("benign", "malignant")):
-            read = [row[index] for row in labels if row[-1] == diagnosis and not math.isnan(row[index])]
-            start = stated.get(name, {}).get(kind)
-            total = sum(read) + _MODEL_PRIOR_LESIONS * (0.5 if start is None else start)
+        rows = [row for row in labels if not math.isnan(row[index])]
+        starts = {kind: share for kind in _KINDS if (share := stated.get(name, {}).get(kind)) is not None}
+        # Where the model knows nothing, both diagnoses start alike, or the start itself would be a diagnosis weight.
+        neutral = fmean(starts.values() or [row[index] for row in rows] or [0.5])
+        for diagnosis, kind in enumerate(_KINDS):
+            read = [row[index] for row in rows if row[-1] == diagnosis]
+            total = sum(read) + _MODEL_PRIOR_LESIONS * starts.get(kind, neutral)
             entries[name][kind] = round(total / (len(read) + _MODEL_PRIOR_LESIONS), 6)
     write_text(folder / PRIOR, yaml.safe_dump({"concepts": entries}, sort_keys=False, allow_unicode=True))
 

@@ -7,9 +7,10 @@ from monai.bundle import run
 
 from cbm_components import CTCrop, Partition, TrainedBundle, load_cohort, read_manifest
 from cbm_components.cli import main
+from cbm_components.model.prior_file import read_prior
 from cbm_components.review.cohort import Cohort
 from cbm_components.review.export import export_reviews
-from tests.helpers import NODULE, read_json, read_rows, refused, write_rows
+from tests.helpers import NODULE, edit_manifest, read_json, read_rows, refused, write_rows
 from tests.review.serving import in_thread
 
 SEEN = {"blind": False, "model": "0" * 12}
@@ -63,6 +64,15 @@ def test_the_prior_counts_complete_reads_of_training_patients_alone(
         annotations.save(lesion.case_id, "Ann", dict.fromkeys(concepts, 1), **SEEN)
     halfway = {"benign": (stated["benign"] + 1) / 2, "malignant": stated["malignant"]}
     assert exported_prior("read") == pytest.approx(halfway, abs=1e-6)
+
+
+@pytest.mark.parametrize("benign", [0, None])
+def test_a_concept_that_is_never_seen_gets_no_diagnosis_weight(cohort, open_annotations, nodule_model, benign):
+    edit_manifest(cohort, lambda row: {"spiculation": 0})
+    bundle = TrainedBundle(bundle_root=nodule_model)
+    bundle.training["prior_values"]["spiculation"] = {"benign": benign, "malignant": None}
+    export_reviews(Path("out"), open_annotations(), bundle)
+    assert read_prior("out/prior.yaml", ["spiculation"], 0.5).weight == 0
 
 
 def test_an_export_never_replaces_a_manifest(cohort, open_annotations, nodule_model):
