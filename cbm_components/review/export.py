@@ -35,11 +35,13 @@ def export_reviews(folder: Path, annotations: Annotations, bundle: TrainedBundle
 
 def training_options(folder: Path, bundle: TrainedBundle) -> dict[str, Any]:
     """The bundle runner's options that fine-tune `bundle` on `folder`, with the folds that it was trained with."""
-    config_file = bundle.root / "configs" / "train.json"
+    # Absolute, since --init_from would take a folder called lidc for the shipped model.
+    root, folder = bundle.root.absolute(), folder.absolute()
+    config_file = root / "configs" / "train.json"
     return {
         "config_file": str(config_file),
         # A format 1 bundle cannot be fine-tuned, and trains from the start.
-        **({"init_from": str(bundle.root)} if "init_from" in read_json(config_file) else {}),
+        **({"init_from": str(root)} if "init_from" in read_json(config_file) else {}),
         "dataset_dir": str(folder),
         "prior": str(folder / PRIOR),
         "annotation_fraction": 1,

@@ -1,4 +1,5 @@
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -73,6 +74,13 @@ def test_a_concept_that_is_never_seen_gets_no_diagnosis_weight(cohort, open_anno
     bundle.training["prior_values"]["spiculation"] = {"benign": benign, "malignant": None}
     export_reviews(Path("out"), open_annotations(), bundle)
     assert read_prior("out/prior.yaml", ["spiculation"], 0.5).weight == 0
+
+
+def test_the_command_names_its_own_model_from_any_folder(open_annotations, nodule_model):
+    shutil.copytree(nodule_model, "lidc")
+    words = shlex.split(export_reviews(Path("out"), open_annotations(), TrainedBundle(bundle_root="./lidc")))
+    for flag, name in (("--init_from", "lidc"), ("--dataset_dir", "out")):
+        assert words[words.index(flag) + 1] == str(Path.cwd() / name)
 
 
 def test_an_export_never_replaces_a_manifest(cohort, open_annotations, nodule_model):
