@@ -51,11 +51,12 @@ class Cohort:
         table = read_table(manifest, "case_id")
         if len(table.rows) > MAX_LESIONS:
             raise InputError(f"{manifest} has {len(table.rows):,} rows, over the limit of {MAX_LESIONS:,}. Split it.")
-        self.has_diagnoses = "malignant" in table.columns
-        self.lesions = {
-            lesion.case_id: replace(lesion, patient_id=table.rows[lesion.row].get("patient_id") or lesion.case_id)
-            for lesion in read_manifest(manifest, concepts, labeled=self.has_diagnoses)
-        }
+        self.has_diagnoses = any(cells.get("malignant") for cells in table.rows.values())
+        self.lesions: dict[str, Lesion] = {}
+        for lesion in read_manifest(manifest, concepts, labeled=self.has_diagnoses):
+            cells = table.rows[lesion.row]  # without diagnoses these two go unread, but an export must keep them
+            patient_id, split = cells.get("patient_id") or lesion.case_id, lesion.split or cells.get("split")
+            self.lesions[lesion.case_id] = replace(lesion, patient_id=patient_id, split=split)
         self.roles = self._draw_roles()
 
     def __getitem__(self, case_id: str) -> Lesion:

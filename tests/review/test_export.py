@@ -6,7 +6,7 @@ import pytest
 import yaml
 from monai.bundle import run
 
-from cbm_components import CTCrop, Partition, TrainedBundle, load_cohort, read_manifest
+from cbm_components import CTCrop, Partition, TrainedBundle, load_cohort
 from cbm_components.cli import main
 from cbm_components.model.prior_file import read_prior
 from cbm_components.review.cohort import Cohort
@@ -90,7 +90,7 @@ def test_an_export_never_replaces_a_manifest(cohort, open_annotations, nodule_mo
 
 def test_lesions_with_no_diagnosis_are_reviewed_and_exported_but_not_trained_on(nodule_model, scan, tmp_path):
     row = {"case_id": "=1+1", "patient_id": "007", "image": scan.name, **dict(zip("xyz", NODULE, strict=True))}
-    write_rows(tmp_path / "manifest.csv", [row])
+    write_rows(tmp_path / "manifest.csv", [{**row, "split": "test"}])
     with in_thread(nodule_model, tmp_path) as api:
         assert api.save("=1+1", {"large": 1}).ok
         refusal = api.ask("POST", "/train/nodules")
@@ -98,5 +98,5 @@ def test_lesions_with_no_diagnosis_are_reviewed_and_exported_but_not_trained_on(
     assert (refusal.status_code, "patient_id and malignant" in refusal.text) == (422, True)
     (exported,) = read_rows(manifest)
     assert [exported[key] for key in ("case_id", "patient_id", "large", "malignant")] == ["'=1+1", "007", "1", ""]
-    (lesion,) = read_manifest(manifest, [], labeled=False)
-    assert (lesion.image.resolve(), lesion.center) == (scan.resolve(), NODULE)
+    (lesion,) = Cohort(manifest, ["large"], seed=0, fold=0).lesions.values()
+    assert (lesion.image.resolve(), lesion.center, lesion.split) == (scan.resolve(), NODULE, "test")
