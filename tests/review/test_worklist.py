@@ -1,4 +1,5 @@
 from contextlib import closing
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -61,9 +62,10 @@ def test_after_a_jump_the_patient_is_finished_the_order_resumes_and_skipped_lesi
 
 
 def test_features_are_computed_once_and_a_bad_image_loses_only_its_rank(unannotated, open_worklist):
+    lesions = open_worklist().cohort.with_role("train")
+    whole = lesions[0].image.read_bytes()
+    lesions[0].image.write_bytes(b"cut short")
     with closing(open_worklist()) as worklist:
-        lesions = worklist.cohort.with_role("train")
-        lesions[0].image.write_bytes(b"cut short")
         worklist.order("uncertainty")
         wait_for(lambda: worklist.progress("uncertainty") == 1)
         order = worklist.order("uncertainty")
@@ -76,3 +78,9 @@ def test_features_are_computed_once_and_a_bad_image_loses_only_its_rank(unannota
         again.served.describe = None
         again.order("uncertainty")
     assert again.order("uncertainty") == order
+
+    lesions[0].image.write_bytes(whole)
+    with closing(open_worklist()) as restored:
+        restored.served.describe = Mock(return_value=[])
+        restored.order("uncertainty")
+    restored.served.describe.assert_called_once()
