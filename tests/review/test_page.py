@@ -8,6 +8,8 @@ from cbm_components import load_model
 from tests.helpers import NODULE, edit_manifest, write_rows
 from tests.review.serving import answer_button, in_thread, score_on, shown_case, sign_in, wait_for
 
+AT_ONCE = "keys => keys.map(key => document.body.dispatchEvent(new KeyboardEvent('keydown', {key, bubbles: true})))"
+
 
 def press(page, *keys):
     for key in keys:
@@ -39,8 +41,7 @@ def test_keys_correct_the_diagnosis_as_the_model_does_and_save_only_what_was_sai
     press(page, "Shift+C")
     assert saved_answers(page, api, case_id) == {name: round(p) for name, p in explanation.predicted.items()} | said
 
-    at_once = "keys => keys.map(key => document.body.dispatchEvent(new KeyboardEvent('keydown', {key, bubbles: true})))"
-    page.evaluate(at_once, ["Enter", "p"])  # too early to be an answer for either lesion
+    page.evaluate(AT_ONCE, ["Enter", "p"])  # too early to be an answer for either lesion
     passed_over = shown_case(page, other_than=case_id)
     press(page, "z")
     assert shown_case(page, other_than=passed_over) == case_id
@@ -147,3 +148,13 @@ def test_a_damaged_image_is_named_takes_no_answer_and_can_be_passed(page, nodule
         shown_case(page, other_than="phantom-0009")
         expect(page.locator("#notice")).to_be_hidden()
         assert api.json("GET", "/datastore/")["completed"] == 0
+
+
+def test_the_last_lesion_still_takes_answers_after_a_double_enter(page, nodule_model, cohort, tmp_path):
+    write_rows(tmp_path / "manifest.csv", [{"case_id": "only", "image": cohort / "phantom-0003.nii"}])
+    with in_thread(nodule_model, tmp_path) as api:
+        sign_in(page, api)
+        page.evaluate(AT_ONCE, ["Enter", "Enter"])
+        expect(page.locator("#notice")).to_contain_text("every other lesion")
+        press(page, "p")
+        assert saved_answers(page, api, "only") == {"obvious": 1}

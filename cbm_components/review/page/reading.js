@@ -68,6 +68,7 @@ export class Reading {
     if (opening !== this.#opening) return;
     if (id) return this.open(id);
     this.lesion = left;
+    if (!left) await this.#reopen(); // it was still loading, or an earlier Enter had put it aside
     notify(problem ?? "You have read every other lesion.");
   }
 
