@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 import torch.nn.functional as F
@@ -117,23 +117,17 @@ class ZeroShotModel:
     @torch.inference_mode()
     def _explain(self, lesion: Lesion, presented: Presented) -> Explanation:
         probabilities = (self._directions @ self._embed(presented.pixels)).double().sigmoid()
-        network = self.standard.network
-        baseline = network.diagnose(network.concept_mean)
-        weights = network.diagnose(network.concept_mean + torch.eye(len(self.concepts))) - baseline
         return Explanation(
             case_id=lesion.case_id,
-            predicted=self._by_concept(probabilities),
-            weights=self._by_concept(weights[:, 0]),
-            means=self._by_concept(network.concept_mean),
-            baseline=float(baseline),
+            predicted=dict(zip(self.concepts, probabilities.tolist(), strict=True)),
+            weights=self.standard._weights,
+            means=self.standard._means,
+            baseline=cast(float, self.standard._baseline),
             model=self.facts,
             lesion=lesion,
             open_image=partial(self.presentation.open, lesion),
             warnings=presented.warnings,
         )
-
-    def _by_concept(self, values: Tensor) -> dict[str, float]:
-        return dict(zip(self.concepts, values.tolist(), strict=True))
 
 
 def concept_directions(encoder: Encoder, prompts: Sequence[Prompts]) -> Tensor:
