@@ -1,15 +1,17 @@
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
 import yaml
 from monai.bundle import run
 
-from cbm_components import CTCrop, Partition, TrainedBundle, load_cohort, read_manifest
+from cbm_components import CTCrop, Partition, TrainedBundle, load_cohort
 from cbm_components.cli import main
+from cbm_components.model.prior_file import read_prior
 from cbm_components.review.cohort import Cohort
 from cbm_components.review.export import export_reviews
-from tests.helpers import NODULE, read_json, read_rows, refused, write_rows
+from tests.helpers import NODULE, edit_manifest, read_json, read_rows, refused, write_rows
 from tests.review.serving import in_thread
 
 SEEN = {"blind": False, "model": "0" * 12}
@@ -65,6 +67,22 @@ def test_the_prior_counts_complete_reads_of_training_patients_alone(
     assert exported_prior("read") == pytest.approx(halfway, abs=1e-6)
 
 
+@pytest.mark.parametrize("benign", [0, None])
+def test_a_concept_that_is_never_seen_gets_no_diagnosis_weight(cohort, open_annotations, nodule_model, benign):
+    edit_manifest(cohort, lambda row: {"spiculation": 0})
+    bundle = TrainedBundle(bundle_root=nodule_model)
+    bundle.training["prior_values"]["spiculation"] = {"benign": benign, "malignant": None}
+    export_reviews(Path("out"), open_annotations(), bundle)
+    assert read_prior("out/prior.yaml", ["spiculation"], 0.5).weight == 0
+
+
+def test_the_command_names_its_own_model_from_any_folder(open_annotations, nodule_model):
+    shutil.copytree(nodule_model, "lidc")
+    words = shlex.split(export_reviews(Path("out"), open_annotations(), TrainedBundle(bundle_root="./lidc")))
+    for flag, name in (("--init_from", "lidc"), ("--dataset_dir", "out")):
+        assert words[words.index(flag) + 1] == str(Path.cwd() / name)
+
+
 def test_an_export_never_replaces_a_manifest(cohort, open_annotations, nodule_model):
     with refused("manifest.csv exists", "new folder"):
         export_reviews(cohort, open_annotations(), TrainedBundle(bundle_root=nodule_model))
@@ -72,7 +90,7 @@ def test_an_export_never_replaces_a_manifest(cohort, open_annotations, nodule_mo
 
 def test_lesions_with_no_diagnosis_are_reviewed_and_exported_but_not_trained_on(nodule_model, scan, tmp_path):
     row = {"case_id": "=1+1", "patient_id": "007", "image": scan.name, **dict(zip("xyz", NODULE, strict=True))}
-    write_rows(tmp_path / "manifest.csv", [row])
+    write_rows(tmp_path / "manifest.csv", [{**row, "split": "test"}])
     with in_thread(nodule_model, tmp_path) as api:
         assert api.save("=1+1", {"large": 1}).ok
         refusal = api.ask("POST", "/train/nodules")
@@ -80,5 +98,5 @@ def test_lesions_with_no_diagnosis_are_reviewed_and_exported_but_not_trained_on(
     assert (refusal.status_code, "patient_id and malignant" in refusal.text) == (422, True)
     (exported,) = read_rows(manifest)
     assert [exported[key] for key in ("case_id", "patient_id", "large", "malignant")] == ["'=1+1", "007", "1", ""]
-    (lesion,) = read_manifest(manifest, [], labeled=False)
-    assert (lesion.image.resolve(), lesion.center) == (scan.resolve(), NODULE)
+    (lesion,) = Cohort(manifest, ["large"], seed=0, fold=0).lesions.values()
+    assert (lesion.image.resolve(), lesion.center, lesion.split) == (scan.resolve(), NODULE, "test")
