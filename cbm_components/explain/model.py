@@ -47,6 +47,9 @@ class Model:
         preprocessing: What made its training crops.
         inferer: A MONAI inferer that runs the backbone.
         amp: Whether the backbone runs in 16 bits where the device has them, which moves probabilities a little.
+
+    Attributes:
+        weights, means, baseline: The calibrated diagnosis head, as each `Explanation` holds it.
     """
 
     def __init__(
@@ -68,9 +71,9 @@ class Model:
         self._amp = amp
         with torch.no_grad():
             weights = (network.logit_scale * network.diagnosis_head.weight[0]).tolist()
-            self._weights = dict(zip(self.concepts, weights, strict=network.has_concepts))
-            self._means = dict(zip(self.concepts, network.concept_mean.tolist(), strict=True))
-            self._baseline = float(network.diagnose(network.concept_mean)) if network.has_concepts else None
+            self.weights = dict(zip(self.concepts, weights, strict=network.has_concepts))
+            self.means = dict(zip(self.concepts, network.concept_mean.tolist(), strict=True))
+            self.baseline = float(network.diagnose(network.concept_mean)) if network.has_concepts else None
 
     def explain(
         self,
@@ -169,9 +172,9 @@ class Model:
             Explanation(
                 case_id=lesion.case_id,
                 predicted=dict(zip(self.concepts, row[:-1].sigmoid().tolist(), strict=True)),
-                weights=self._weights,
-                means=self._means,
-                baseline=float(row[-1]) if self._baseline is None else self._baseline,
+                weights=self.weights,
+                means=self.means,
+                baseline=float(row[-1]) if self.baseline is None else self.baseline,
                 model=self.facts,
                 lesion=lesion,
                 open_image=partial(reader.open, lesion.image, lesion.series_uid),

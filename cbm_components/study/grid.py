@@ -87,8 +87,7 @@ class Grid:
         if not self.spec.keep_models:
             targets = [handler.get("_target_") for handler in self.config["train"]["handlers"]]
             overrides[f"train#handlers#{targets.index('cbm_components.BundleWriter')}#keep_backbone"] = False
-            if features is not None:
+            if features is not None and not self.config.get("init_from"):
                 absent = {"_target_": f"{package}.AbsentBackbone", "num_features": features.shape[-1]}
                 overrides["network_def#backbone"] = absent
-                overrides |= {"network#init_from": None} if self.config.get("init_from") else {}
         return overrides

@@ -27,11 +27,14 @@ def with_features(cohort: LesionDataset, network: HybridCBM) -> LesionDataset:
     return replace(cohort, features=torch.cat([in_parts(network.embed, batch.to(device)).cpu() for batch in batches]))
 
 
-def freeze_backbone(*, network: HybridCBM, cohort: LesionDataset, frozen: bool) -> LesionDataset:
+def freeze_backbone(
+    *, network: HybridCBM, cohort: LesionDataset, frozen: bool, fit_heads: bool = False
+) -> LesionDataset:
     """What the network trains on: with `frozen`, features in place of crops, so that the backbone never runs again."""
     if not frozen:
         return cohort
-    network.zero_first_head()
+    if not fit_heads:  # or else `start_network` has given the head its start
+        network.zero_first_head()
     return with_features(cohort, network)
 
 

@@ -40,7 +40,7 @@ def start_network(
             which with few annotations decide a standard CBM's concepts.
         init_from: A trained bundle to fine-tune. It takes the place of `weights`.
         modality: The kind of image that this run reads, which must be that bundle's.
-        frozen: Whether the heads will train on frozen features, and so start afresh.
+        frozen: Whether the heads will train on frozen features, and so start afresh unless `fit_heads`.
         fit_heads: Whether `HeadFitter` will fit them. It shrinks towards their start: zero, or else that bundle's.
     """
     if head_seed:
@@ -50,7 +50,7 @@ def start_network(
     if fit_heads:
         network.zero_first_head()
     if init_from:
-        warm_start(network, init_from, modality, backbone_only=frozen)
+        warm_start(network, init_from, modality, backbone_only=frozen and not fit_heads)
     else:
         network.backbone.load_weights(weights)
     return network.to(device)

@@ -120,9 +120,9 @@ class ZeroShotModel:
         return Explanation(
             case_id=lesion.case_id,
             predicted=dict(zip(self.concepts, probabilities.tolist(), strict=True)),
-            weights=self.standard._weights,
-            means=self.standard._means,
-            baseline=cast(float, self.standard._baseline),
+            weights=self.standard.weights,
+            means=self.standard.means,
+            baseline=cast(float, self.standard.baseline),
             model=self.facts,
             lesion=lesion,
             open_image=partial(self.presentation.open, lesion),

@@ -57,9 +57,10 @@ def test_the_epochs_train_the_backbone_and_hold_the_fitted_heads(nodule_model, c
     assert not torch.equal(short["backbone.layers.0.weight"], long["backbone.layers.0.weight"])
 
 
-def test_fine_tuning_keeps_a_concept_that_the_new_cohort_does_not_annotate(nodule_model, cohort, tmp_path):
+@pytest.mark.parametrize("frozen", [False, True])
+def test_fine_tuning_keeps_a_concept_that_the_new_cohort_does_not_annotate(nodule_model, cohort, tmp_path, frozen):
     edit_manifest(cohort, lambda row: {"round": ""} if row["split"] == "train" else {})
-    train(tmp_path / "run", dataset_dir=cohort, init_from=nodule_model, epochs=1, **FITTED)
+    train(tmp_path / "run", dataset_dir=cohort, init_from=nodule_model, epochs=1, frozen=frozen, **FITTED)
     before, after = (
         [explanation.concepts["round"] for explanation in load_model(model).explain_manifest(cohort / "manifest.csv")]
         for model in (nodule_model, tmp_path / "run")
