@@ -1,0 +1,66 @@
+"""The weights that come with the three bundles."""
+
+import json
+
+import pytest
+import torch
+
+from cbm_components import load_model
+from cbm_components.bundle.metadata import MODEL
+from cbm_components.cli import main
+from tests.helpers import BUNDLES, TASKS, edit_manifest, evaluate, infer, read_rows, refused, train, weights_of
+
+ZOO_LIMIT_BYTES = 25_000_000
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_a_task_loads_without_a_download_and_fits_the_model_zoo(task, monkeypatch):
+    monkeypatch.setattr("timm.models._builder.load_pretrained", None)
+    model = load_model(task)
+    assert (BUNDLES / task / MODEL).stat().st_size <= ZOO_LIMIT_BYTES
+    assert not model.bundle.metadata["trained_on_phantoms"]
+    images = torch.rand(2, 1, *[model.preprocessing.image_size] * 2, generator=torch.Generator().manual_seed(0))
+    with torch.no_grad():
+        logits = model.network(images)
+        torch.testing.assert_close(torch.jit.script(model.network)(images), logits, atol=1e-3, rtol=0)
+        torch.testing.assert_close(model.network(images.rot90(1, [2, 3])), logits, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("task", "cohort_name"), [("lidc", "cohort"), ("mass", "mass_cohort"), ("calc", "mass_cohort")]
+)
+def test_the_command_and_the_bundles_config_agree(task, cohort_name, request, tmp_path, capsys):
+    rows = read_rows((folder := request.getfixturevalue(cohort_name)) / "manifest.csv")[:3]
+    lines = [f"{row['case_id']},{folder / row['image']}" for row in rows]
+    (tmp_path / "manifest.csv").write_text("\n".join(["case_id,image", *lines]))
+    infer(BUNDLES / task, dataset_dir=tmp_path, output_dir="out")
+    for flags, tolerance in (([], 1e-4), (["--amp"], 0.05)):
+        capsys.readouterr()
+        main(["predict", task, "manifest.csv", "--json", *flags])
+        printed = [json.loads(line)["malignancy"] for line in capsys.readouterr().out.splitlines()]
+        written = [float(row["malignancy"]) for row in read_rows(tmp_path / "out" / "predictions.csv")]
+        assert printed == pytest.approx(written, abs=tolerance)
+
+
+def test_a_task_is_fine_tuned_with_other_concepts_and_recalibrated(cohort, tmp_path):
+    settings = {"init_from": "lidc", "concepts": "large,spiculation", "epochs": 1, "views": 1, "device": "cpu"}
+    assert train(tmp_path / "own", base=settings, dataset_dir=cohort)["test"]["concept_aucs"]["large"] > 0.9
+    evaluate(BUNDLES / "lidc", dataset_dir=cohort, split="all", recalibrate_to="here")
+    assert weights_of(tmp_path / "here")["logit_shift"] != weights_of(BUNDLES / "lidc")["logit_shift"]
+    assert load_model("here").facts.validation["lesions"] == 60
+
+
+def test_the_nodule_models_own_patients_are_no_test_of_it_in_any_copy(cohort, tmp_path):
+    one = next(row["case_id"] for row in read_rows(cohort / "manifest.csv") if row["split"] == "test")
+    edit_manifest(cohort, lambda row: {"patient_id": "LIDC-IDRI-0004"} if row["case_id"] == one else {})
+    with refused(one, "no test"):
+        evaluate(BUNDLES / "lidc", dataset_dir=cohort)
+    with refused(one, "no test"):
+        train(tmp_path / "own", base={"init_from": "lidc"}, dataset_dir=cohort)
+
+
+def test_the_nodule_model_scores_on_its_validation_fold_as_its_metadata_says(real_data, capsys):
+    evaluate(BUNDLES / "lidc", dataset_dir=real_data / "lidc", split="validation")
+    scores, stated = json.loads(capsys.readouterr().out)["validation"], load_model("lidc").facts.validation
+    for name in ("diagnosis_auc", "concept_auc"):
+        assert scores[name] == pytest.approx(stated[name], abs=0.002)
