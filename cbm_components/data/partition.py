@@ -92,6 +92,15 @@ class Partition:
                 f"{len(repeats)} test lesions, such as {repeats[0]!r}, trained or validated the model in --init_from, "
                 "so they are no test. Take their patients out of the test split."
             )
+        if repeats := [case.case_id for case in self.validation.cases if case.is_among(seen_before)]:
+            logger.warning(
+                "%d validation lesions, such as %r, trained or validated the model in --init_from. Unless it had this "
+                "data, fold and seed, they flatter the validation scores and the calibration.",
+                len(repeats),
+                repeats[0],
+            )
+        if annotation_fraction < 1 and any(case.is_among(seen_before) for case in train.cases):
+            logger.warning("The model in --init_from may have learned the labels that --annotation_fraction hides.")
         self.seen_lesions = sorted({*seen, *seen_before})
 
         annotated = draw_annotated_patients(

@@ -53,13 +53,17 @@ class PriorDistributionLoss(nn.Module):
     Args:
         prevalence: P(concept | diagnosis), of shape (2, concepts), benign first. NaN entries are left out.
         sum_cells: Whether each group counts by its cells, for the mean lesion, and not all groups alike.
+        trust: With `sum_cells`, what a cell of each group counts, so that a few labels cannot speak for thousands.
     """
 
     prevalence: Tensor
 
-    def __init__(self, *, prevalence: Tensor | list[list[float]], sum_cells: bool = False) -> None:
+    def __init__(
+        self, *, prevalence: Tensor | list[list[float]], sum_cells: bool = False, trust: Tensor | float = 1.0
+    ) -> None:
         super().__init__()
         self.sum_cells = sum_cells
+        self.trust = torch.as_tensor(trust)
         prevalence = torch.as_tensor(prevalence, dtype=torch.float32)
         if prevalence.ndim != 2 or len(prevalence) != 2 or (prevalence < 0).any() or (prevalence > 1).any():
             raise InputError(f"prevalence is {prevalence.tolist()}. Give two rows of shares, benign then malignant.")
@@ -75,7 +79,7 @@ class PriorDistributionLoss(nn.Module):
         width = self.prevalence.shape[1] + 1
         if y_pred.shape != y.shape or y.shape[1] != width:
             raise ValueError(f"y_pred is {tuple(y_pred.shape)} and y is {tuple(y.shape)}; need (batch, {width}).")
-        self.prevalence = self.prevalence.to(y_pred.device)
+        self.prevalence, self.trust = self.prevalence.to(y_pred.device), self.trust.to(y_pred.device)
         logits = y_pred[:, :-1].float()
         in_class = torch.stack([y[:, -1] == 0, y[:, -1] == 1])
         in_group = in_class[:, :, None] & y[:, :-1].isnan()  # (class, batch, concept)
@@ -88,7 +92,7 @@ class PriorDistributionLoss(nn.Module):
         losses = -target * log_mean_probability(logits) - (1 - target) * log_mean_probability(-logits)
         scored = (counts > 0) & self.prevalence.isfinite()
         if self.sum_cells:
-            return (counts * losses.where(scored, 0)).sum() / len(y)
+            return (self.trust * counts * losses.where(scored, 0)).sum() / len(y)
         return _masked_mean(_masked_mean(losses, scored), scored.any(dim=1))
 
 
@@ -146,7 +150,9 @@ class HybridCBMLoss(nn.Module):
         if self.method == "hybrid":
             if prior is None:
                 raise InputError("A hybrid network needs a prior. Pass one, or use the standard method.")
-            self.distribution = PriorDistributionLoss(prevalence=prior.prevalence, sum_cells=sum_cells)
+            self.distribution = PriorDistributionLoss(
+                prevalence=prior.prevalence, sum_cells=sum_cells, trust=prior.trust
+            )
             self.anchor = AnchorLoss(prior_weight=prior.weight)
         self.terms: dict[str, Tensor] = {}
 

@@ -21,6 +21,7 @@ class ConceptPrior:
         prevalence: P(concept | diagnosis), of shape (2, concepts), benign first. NaN where nothing is known.
         weight: The diagnosis weight of each concept (Equation 4); 0 where nothing is known of it.
         base_rate: The share of malignant lesions.
+        trust: For a counted prior, in the shape of `prevalence`: the labels counted for each blank cell, up to 1.
     """
 
     source: str
@@ -28,6 +29,7 @@ class ConceptPrior:
     prevalence: Tensor
     weight: Tensor
     base_rate: float
+    trust: Tensor | float = 1.0
 
     @property
     def bias(self) -> float:
@@ -49,7 +51,9 @@ class ConceptPrior:
         # For a concept that never varies, smoothing alone would invent a weight from the two diagnoses' counts.
         is_informed = known.all(dim=0) & present.any(dim=0) & (present < known).any(dim=0)
         weight = _log_odds_ratio((present + 1) / (known + 2)).where(is_informed, 0)
-        return cls(source, tuple(concepts), prevalence, weight, float(labels[:, -1].mean()))
+        blank = torch.stack([cells.isnan().sum(dim=0) for cells in by_class])
+        trust = (known / blank.clamp(min=1)).clamp(max=1)
+        return cls(source, tuple(concepts), prevalence, weight, float(labels[:, -1].mean()), trust)
 
     @classmethod
     def from_prevalence(

@@ -50,16 +50,18 @@ def fit_heads(
     spread = spread * ((features - mean) / spread).square().sum(dim=1).mean().sqrt().clamp(min=1) / _FEATURE_NORM
     inputs = ((features - mean) / spread)[:, None]
     with torch.no_grad():
-        head.bias.add_(head.weight @ mean)
+        start_bias = head.bias.add_(head.weight @ mean).clone()
         start = head.weight.mul_(spread).clone()
-    parameters = network.head_parameters()
-    optimizer = torch.optim.LBFGS(parameters, max_iter=_ITERATIONS, history_size=10, line_search_fn="strong_wolfe")
+    optimizer = torch.optim.LBFGS(
+        network.head_parameters(), max_iter=_ITERATIONS, history_size=10, line_search_fn="strong_wolfe"
+    )
 
     def objective() -> Tensor:
         optimizer.zero_grad()
         change = _FEATURE_NORM * (head.weight - start)
         ridge = change.square().sum() - (0 if coupling is None else (coupling @ change).square().sum())
-        weak = sum(parameter.square().sum() for parameter in parameters if parameter is not head.weight)
+        others = network.diagnosis_head.parameters() if network.has_concepts else ()
+        weak = sum(values.square().sum() for values in (head.bias - start_bias, *others))
         total = loss(network.classify(inputs), labels) + (shrinkage * ridge + _WEAK_PENALTY * weak) / len(labels)
         total.backward()
         return total
@@ -111,6 +113,8 @@ class HeadFitter:
             if self.enabled:
                 logger.warning("A random backbone needs more --epochs and a higher --learning_rate than a trained one.")
             return
+        if not self.network.backbone.is_trained:
+            logger.warning("The frozen backbone is random, so the heads have little to read. Pass --frozen false.")
         if trainer.state.iteration == 0:
             features = _embed(self.network, batches, trainer.inferer) if frozen is None else frozen.mean(dim=1)
             loss, labels = trainer.loss_function, batches.dataset.labels

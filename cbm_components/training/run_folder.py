@@ -124,7 +124,7 @@ class RunFolder:
         if path.resolve() == self.bundle_root.resolve():
             return "is the bundle that is being trained. Choose another --output_dir."
         record = read_versioned(path / RECORD) if (path / RECORD).exists() else {}
-        if "format_version" not in record:
+        if not {"format_version", "config"} <= record.keys():  # a shipped or recalibrated bundle has no config there
             taken = [name for name in (RECORD, *_WRITTEN) if (path / name).exists()]
             return f"is not a run, but holds {', '.join(taken)}. Choose another --output_dir." if taken else None
         if self.overwrite:

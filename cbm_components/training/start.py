@@ -9,6 +9,7 @@ import torch
 from ignite.engine import Engine, Events
 
 from cbm_components.bundle.metadata import MANUAL_PRIOR
+from cbm_components.data.crops import Preprocessing
 from cbm_components.data.partition import Partition
 from cbm_components.errors import InputError
 from cbm_components.model.network import HybridCBM
@@ -29,6 +30,7 @@ def start_network(
     modality: str = "",
     frozen: bool = False,
     fit_heads: bool = False,
+    preprocessing: Preprocessing | None = None,
 ) -> HybridCBM:
     """Give the network its starting weights. This is apart from building it, which must need no download.
 
@@ -42,6 +44,7 @@ def start_network(
         modality: The kind of image that this run reads, which must be that bundle's.
         frozen: Whether the heads will train on frozen features, and so start afresh unless `fit_heads`.
         fit_heads: Whether `HeadFitter` will fit them. It shrinks towards their start: zero, or else that bundle's.
+        preprocessing: This run's, to compare with that bundle's.
     """
     if head_seed:
         head = network.diagnosis_head
@@ -50,7 +53,7 @@ def start_network(
     if fit_heads:
         network.zero_first_head()
     if init_from:
-        warm_start(network, init_from, modality, backbone_only=frozen and not fit_heads)
+        warm_start(network, init_from, modality, backbone_only=frozen and not fit_heads, preprocessing=preprocessing)
     else:
         network.backbone.load_weights(weights)
     return network.to(device)

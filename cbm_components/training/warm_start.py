@@ -1,6 +1,7 @@
 """Fine-tuning: a run that starts from a trained bundle."""
 
 import logging
+from dataclasses import asdict
 
 import torch
 from torch import nn
@@ -8,6 +9,7 @@ from torch import nn
 from cbm_components.bundle.metadata import MODEL
 from cbm_components.bundle.shipped import find_bundle
 from cbm_components.bundle.trained import TrainedBundle
+from cbm_components.data.crops import Preprocessing
 from cbm_components.errors import InputError
 from cbm_components.model.network import HybridCBM
 from cbm_components.model.weights import load_strictly, read_tensors
@@ -21,7 +23,14 @@ def lesions_seen_by(init_from: str | None) -> set[str]:
 
 
 @torch.no_grad()
-def warm_start(network: HybridCBM, init_from: str, modality: str, *, backbone_only: bool = False) -> None:
+def warm_start(
+    network: HybridCBM,
+    init_from: str,
+    modality: str,
+    *,
+    backbone_only: bool = False,
+    preprocessing: Preprocessing | None = None,
+) -> None:
     """Take over the backbone and each concept of the same name, and the diagnosis head if all concepts are the same."""
     source = TrainedBundle(bundle_root=find_bundle(init_from))
     remedy = f"Train with its own config: --config_file {source.root / 'configs' / 'train.json'}."
@@ -34,6 +43,10 @@ def warm_start(network: HybridCBM, init_from: str, modality: str, *, backbone_on
     except InputError as error:
         raise InputError(f"--init_from {init_from} has another backbone than this config. {remedy}") from error
     network.backbone.is_trained = True
+    if preprocessing and (crop := source.training["preprocessing"]) != asdict(preprocessing):
+        logger.warning(
+            "%s knows crops of %s, so it carries over less well to %s.", init_from, crop, asdict(preprocessing)
+        )
     if backbone_only:
         return
 

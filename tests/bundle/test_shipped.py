@@ -1,6 +1,7 @@
 """The weights that come with the three bundles."""
 
 import json
+import shutil
 
 import pytest
 import torch
@@ -64,3 +65,8 @@ def test_the_nodule_model_scores_on_its_validation_fold_as_its_metadata_says(rea
     scores, stated = json.loads(capsys.readouterr().out)["validation"], load_model("lidc").facts.validation
     for name in ("diagnosis_auc", "concept_auc"):
         assert scores[name] == pytest.approx(stated[name], abs=0.002)
+
+
+def test_no_run_replaces_a_shipped_bundle(tmp_path):
+    with refused("is not a run"):
+        train(shutil.copytree(BUNDLES / "lidc", tmp_path / "copy"), overwrite=True)

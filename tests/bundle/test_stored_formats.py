@@ -46,3 +46,10 @@ def test_a_stored_bundle_evaluates_and_trains(bundle, tmp_path, capsys):
         stored["test"]["concept_auc"], abs=0.02
     )
     assert train(tmp_path / "again", bundle, base={"epochs": 1})["train"] == stored["train"]
+
+
+def test_a_stored_bundle_trains_frozen_by_its_own_recipe(bundle, tmp_path):
+    if "frozen" not in read_json(bundle / "configs" / "train.json"):
+        pytest.skip("format 1 has no frozen training")
+    metrics = train(tmp_path / "frozen", bundle, base={"frozen": True, "epochs": 20, "phantoms": 100})
+    assert metrics["test"]["concept_aucs"]["large"] > 0.8

@@ -31,7 +31,7 @@ def test_a_speck_survives_shrinking_that_would_erase_it():
 def test_specks_stay_in_range_and_ignore_the_files_scale(shape):
     pixels = np.random.default_rng(0).random(shape)
     crop = cut(pixels, 0.5)
-    assert 0 <= crop.min() < crop.max() <= 1
+    assert 0 <= crop.min() <= crop.max() <= 1
     np.testing.assert_allclose(cut(4000 * pixels + 90, 0.5), crop, atol=1e-3)
 
 

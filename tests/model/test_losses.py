@@ -71,8 +71,10 @@ def test_objective_is_equation_2(method, expected):
 
 def test_summed_cells_each_count_once_by_label_or_by_prior():
     assert ConceptLoss(sum_cells=True)(LOGITS[:, :-1], LABELS[:, :-1]).item() == pytest.approx(2 * CONCEPT / 4)
-    summed = PriorDistributionLoss(prevalence=PREVALENCE, sum_cells=True)(LOGITS, LABELS)
-    assert summed.item() == pytest.approx((4 * BENIGN + 2 * MALIGNANT) / 4)
+    summed = PriorDistributionLoss(prevalence=PREVALENCE, sum_cells=True, trust=torch.tensor([[0.5], [1]]))(
+        LOGITS, LABELS
+    )
+    assert summed.item() == pytest.approx((0.5 * 4 * BENIGN + 2 * MALIGNANT) / 4)
 
 
 def test_the_corrected_term_diagnoses_annotated_lesions_from_their_labels():

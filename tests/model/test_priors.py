@@ -77,3 +77,8 @@ def test_shipped_priors_give_reasons_and_say_who_wrote_them(task):
 def test_a_concept_that_never_varies_gets_no_weight():
     labels = torch.tensor([[0.0, 1, 0]] * 9 + [[0, 1, 1]] * 2)
     assert ConceptPrior.from_labels(labels, ["never", "always"]).weight.tolist() == [0, 0]
+
+
+def test_a_counted_prior_weighs_no_more_than_its_labels():
+    labels = torch.tensor([[1.0, 1, 0]] + [[NAN, 0, 0]] * 4 + [[0, 1, 1]] * 2 + [[NAN, 0, 1]])
+    assert ConceptPrior.from_labels(labels, ["scarce", "whole"]).trust.tolist() == [[0.25, 1], [1, 1]]

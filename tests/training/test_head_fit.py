@@ -59,13 +59,17 @@ def test_the_epochs_train_the_backbone_and_hold_the_fitted_heads(nodule_model, c
 
 @pytest.mark.parametrize("frozen", [False, True])
 def test_fine_tuning_keeps_a_concept_that_the_new_cohort_does_not_annotate(nodule_model, cohort, tmp_path, frozen):
-    edit_manifest(cohort, lambda row: {"round": ""} if row["split"] == "train" else {})
+    edit_manifest(cohort, lambda row: {"calcification": ""} if row["split"] == "train" else {})
     train(tmp_path / "run", dataset_dir=cohort, init_from=nodule_model, epochs=1, frozen=frozen, **FITTED)
     before, after = (
-        [explanation.concepts["round"] for explanation in load_model(model).explain_manifest(cohort / "manifest.csv")]
+        [
+            explanation.concepts["calcification"]
+            for explanation in load_model(model).explain_manifest(cohort / "manifest.csv")
+        ]
         for model in (nodule_model, tmp_path / "run")
     )
     assert np.corrcoef(before, after)[0, 1] > 0.9
+    assert np.mean(after) == pytest.approx(np.mean(before), abs=0.12)
 
 
 def test_a_resumed_run_neither_refits_nor_frees_its_heads(nodule_model, cohort, tmp_path, monkeypatch):
@@ -100,3 +104,9 @@ def test_frozen_features_need_no_epoch_and_no_positive(cohort, tmp_path, prior):
     assert metrics["epochs_run"] == 0
     assert metrics["test"]["concepts_scored"] == len(config_of("lidc")["concepts"]) - 1
     assert metrics["test"]["concept_aucs"]["large"] > 0.8
+
+
+def test_seen_lesions_and_another_crop_are_told(nodule_model, cohort, tmp_path, capsys):
+    train(tmp_path / "run", dataset_dir=cohort, init_from=nodule_model, fold=1, annotation_fraction=0.5)
+    told = capsys.readouterr().err
+    assert all(phrase in told for phrase in ("flatter the validation", "--annotation_fraction hides", "knows crops"))

@@ -3,13 +3,23 @@
 import shutil
 
 import pytest
+import torch
 
 from cbm_components import CTCrop, Partition, load_cohort
-from tests.helpers import config_of, edit_manifest, read_rows, same_weights, train, write_rows
+from tests.helpers import config_of, edit_manifest, read_rows, same_weights, small_network, train, write_rows
 
 CONCEPTS = config_of("lidc")["concepts"]
 # With selection, early stopping and the plateau schedule on, validation has every route to the weights.
 SETTINGS = {"annotation_fraction": 0.3, "epochs": 4, "selection_warmup": 0, "patience": 2, "schedule": "plateau"}
+
+
+@pytest.fixture(autouse=True, params=["epochs alone", "heads fitted first"])
+def _recipe(request, monkeypatch, tmp_path):
+    if request.param == "heads fitted first":
+        torch.save(small_network().backbone.state_dict(), tmp_path / "start.pt")
+        fitted = {"weights": "start.pt", "fit_heads": True, "sum_cells": True, "lambda_t": 1, "prior_coupling": 0.7}
+        for name, value in fitted.items():
+            monkeypatch.setitem(SETTINGS, name, value)
 
 
 def partition_of(cohort):
