@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any
 
 REPEATS = 3
-ROWS = 1000
+ROWS = 200
 SCALE = 10
 
 
