@@ -27,7 +27,7 @@ def source_files(bundle: Path) -> dict[Path, Path]:
 def portable_training_config(config: dict[str, Any]) -> dict[str, Any]:
     """The config as it ran, without this machine's paths. A prior file travels as the bundle's manual prior."""
     prior = config["prior"] if config["prior"] in PRIOR_SOURCES else "manual"
-    names = {key: Path(config[key]).name for key in ("weights", "init_from") if config.get(key)}
+    names = {key: Path(config[key]).absolute().name for key in ("weights", "init_from") if config.get(key)}
     return {**config, **LOCAL_SETTINGS, "prior": prior, **names}
 
 
