@@ -1,5 +1,6 @@
 """Crops kept on disk between runs."""
 
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +12,9 @@ from cbm_components import __version__
 from cbm_components.data.crops import Crop, Preprocessing
 from cbm_components.data.manifest import Lesion
 from cbm_components.files import digest, replacing, write_text
+
+# NumPy parses a header with `ast`, which in early Python 3.11 can fail when two threads use it at once.
+_ONE_READER = threading.Lock()
 
 
 def open_cache(cache_dir: str | Path) -> Path:
@@ -25,7 +29,8 @@ def cached_crop(
 ) -> Crop:
     """The lesion's crop, filed under all that decides it, so that a change to any of it misses the cache."""
     path = folder / f"{digest([__version__, repr(preprocessing), image_digest, lesion.center, lesion.box])}.npz"
-    with suppress(OSError, EOFError, ValueError, BadZipFile), np.load(path) as stored:  # absent or damaged is a miss
+    # Absent or damaged is a miss.
+    with _ONE_READER, suppress(OSError, EOFError, ValueError, BadZipFile), np.load(path) as stored:
         warnings = tuple(stored["warnings"].tolist())
         return Crop(stored["pixels"], bool(stored["is_phantom"]), warnings, int(stored["box_pixels"]))
     crop = make()
