@@ -108,15 +108,14 @@ class TrainedBundle:
             )
 
     def seen_lesions(self) -> set[str]:
-        """What trained or calibrated the model, if it has kept its record; see `Case.is_among`."""
+        """What trained or calibrated the model, if it has kept its record; see `LesionDataset.cases_among`."""
         return set(read_versioned(self.root / RECORD)["seen_lesions"]) if (self.root / RECORD).exists() else set()
 
     def select(self, cohort: LesionDataset, split: str) -> LesionDataset:
         """The `test` or `validation` lesions, divided as in training, or `all` of them."""
         self.admit(cohort)
         chosen = cohort if split == "all" else self._held_out(cohort, split)
-        seen = self.seen_lesions()
-        repeats = [case.case_id for case in chosen.cases if case.is_among(seen)]
+        repeats = chosen.cases_among(self.seen_lesions())
         if repeats and split != "validation":
             found = (
                 f"{len(repeats)} of the {len(chosen)} lesions, such as {repeats[0]!r}, trained or validated {self.root}"

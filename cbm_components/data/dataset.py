@@ -41,10 +41,6 @@ class Case:
     is_phantom: bool
     box_pixels: int = 0
 
-    def is_among(self, seen: Collection[str]) -> bool:
-        """Whether a model's record of what it has seen holds this lesion or, in a public collection, its patient."""
-        return self.content in seen or self.patient_id in seen
-
 
 @dataclass(frozen=True)
 class LesionDataset(Dataset):
@@ -97,6 +93,10 @@ class LesionDataset(Dataset):
         """Changes with any image, position, identifier, split or label, but not with row order or location on disk."""
         rows = zip(self.cases, self.labels.tolist(), strict=True)
         return digest(sorted([case.case_id, case.patient_id, case.split, case.content, row] for case, row in rows))
+
+    def cases_among(self, seen: Collection[str]) -> list[str]:
+        """Each `case_id` that a model's record holds, by its `content` or, in a public collection, by its patient."""
+        return [case.case_id for case in self.cases if case.content in seen or case.patient_id in seen]
 
     def of_patients(self, patients: set[str]) -> "LesionDataset":
         """These patients' lesions, ordered by case so that the order of the manifest does not reach training."""

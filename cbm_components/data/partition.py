@@ -33,7 +33,7 @@ class Partition:
         seed: Decides the folds, the annotation draw and, unless the manifest states it, the test split.
         annotation_fraction: The share of training patients who keep whatever concept labels they have.
         annotation_seed: Draws other annotated patients within the same folds. By default it is `seed`.
-        seen_before: What the starting model has learned from; see `Case.is_among`.
+        seen_before: What the starting model has learned from; see `LesionDataset.cases_among`.
 
     Attributes:
         train: What the network learns from: hidden labels are NaN, like blank ones.
@@ -87,19 +87,19 @@ class Partition:
                 if case.content in seen
             ],
         )
-        if repeats := [case.case_id for case in self.test.cases if case.is_among(seen_before)]:
+        if repeats := self.test.cases_among(seen_before):
             raise InputError(
                 f"{len(repeats)} test lesions, such as {repeats[0]!r}, trained or validated the model in --init_from, "
                 "so they are no test. Take their patients out of the test split."
             )
-        if repeats := [case.case_id for case in self.validation.cases if case.is_among(seen_before)]:
+        if repeats := self.validation.cases_among(seen_before):
             logger.warning(
                 "%d validation lesions, such as %r, trained or validated the model in --init_from. Unless it had this "
                 "data, fold and seed, they flatter the validation scores and the calibration.",
                 len(repeats),
                 repeats[0],
             )
-        if annotation_fraction < 1 and any(case.is_among(seen_before) for case in train.cases):
+        if annotation_fraction < 1 and train.cases_among(seen_before):
             logger.warning("The model in --init_from may have learned the labels that --annotation_fraction hides.")
         self.seen_lesions = sorted({*seen, *seen_before})
 

@@ -21,7 +21,7 @@ from cbm_components.errors import InputError
 from cbm_components.explain.explanation import Explanation
 from cbm_components.explain.screening import find_refusal_among, find_warnings
 from cbm_components.explain.single import default_case_id, single_lesion
-from cbm_components.model.device import default_device, half_precision, in_parts
+from cbm_components.model.device import default_device, embed_in_parts
 from cbm_components.model.network import HybridCBM
 
 _Cropped = tuple[Lesion, Crop]
@@ -163,9 +163,7 @@ class Model:
             return []
         crops = [crop for _, crop in batch]
         images = torch.from_numpy(np.stack([crop.pixels for crop in crops]))
-        device = self.network.logit_scale.device
-        with half_precision(device, enabled=self._amp):
-            features = in_parts(self._embed, images.to(device)).float()
+        features = embed_in_parts(self._embed, images.to(self.network.logit_scale.device), amp=self._amp)
         logits = self.network.classify(features).cpu().double()
         warnings = find_warnings(crops, images, features.mean(dim=1).cpu(), self.preprocessing, self._reference)
         return [

@@ -31,3 +31,9 @@ def in_parts(compute: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
     if images.device.type != "cpu":
         return compute(images)
     return torch.cat([compute(part) for part in images.split(max(1, _CPU_PIXELS_AT_ONCE // images[0].numel()))])
+
+
+def embed_in_parts(embed: Callable[[Tensor], Tensor], images: Tensor, *, amp: bool) -> Tensor:
+    """Features in float32, from a backbone that with `amp` runs in 16 bits where the device has them."""
+    with half_precision(images.device, enabled=amp):
+        return in_parts(embed, images).float()

@@ -22,15 +22,13 @@ class MixedPrecisionInferer(Inferer):
 
     def __init__(self, *, device: torch.device | str, amp: bool = True) -> None:
         self.device = torch.device(device)
+        self.amp = amp
         self.dtype = half_precision_type(self.device) if amp else None
         self.needs_loss_scaling = self.dtype == torch.float16
 
-    def autocast(self) -> torch.autocast:
-        return half_precision(self.device, enabled=self.dtype is not None)
-
     def __call__(self, inputs: Tensor, network: Callable, *args: Any, **kwargs: Any) -> Tensor:
         model = cast(HybridCBM, network)
-        with self.autocast():
+        with half_precision(self.device, enabled=self.amp):
             features = model.embed(inputs) if model.training else in_parts(model.embed, inputs)
         with torch.autocast(self.device.type, enabled=False):
             return model.classify(features.float())

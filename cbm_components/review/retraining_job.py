@@ -16,12 +16,12 @@ from cbm_components.bundle.trained import TrainedBundle
 from cbm_components.data.dataset import LesionDataset
 from cbm_components.errors import find_refusal, first_line
 from cbm_components.explain.model import load_model
+from cbm_components.explain.predictions import Predictions
 from cbm_components.files import json_text, write_text
 from cbm_components.review.export import training_options
 from cbm_components.review.retraining import BUNDLE, LOG, OUTCOME, PROGRESS
 from cbm_components.review.store import now
-from cbm_components.training.metrics import compute_concept_aucs, compute_diagnosis_auc, mean_of_defined
-from cbm_components.training.scores import nulled
+from cbm_components.training.scores import score
 
 _BATCH_SIZE = 16
 
@@ -78,9 +78,9 @@ def _score(bundle: Path, validation: LesionDataset) -> dict[str, Any]:
     model = load_model(bundle)
     device = model.network.logit_scale.device
     logits = torch.cat([model.network(batch.to(device)).cpu() for batch in validation.images.split(_BATCH_SIZE)])
-    aucs = compute_concept_aucs(logits, validation.labels)
-    means = {"diagnosis_auc": compute_diagnosis_auc(logits, validation.labels), "concept_auc": mean_of_defined(aucs)}
-    return {**nulled(means), "concept_aucs": nulled(dict(zip(model.concepts, aucs, strict=True)))}
+    predictions = Predictions(validation, model.concepts, logits, features=torch.empty(len(validation), 0))
+    scores = score(predictions, model.facts.threshold)
+    return {name: scores[name] for name in ("diagnosis_auc", "concept_auc", "concept_aucs")}
 
 
 def _report(folder: Path, stage: str, share: float) -> None:

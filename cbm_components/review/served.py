@@ -21,7 +21,7 @@ from cbm_components.explain.model import load_model
 from cbm_components.explain.report.pictures import saliency_overlay
 from cbm_components.explain.saliency import concept_saliency
 from cbm_components.files import file_digest
-from cbm_components.model.device import half_precision, in_parts
+from cbm_components.model.device import embed_in_parts
 from cbm_components.model.network import HybridCBM
 
 _BATCH_SIZE = 12  # small, since closing waits for one
@@ -90,5 +90,4 @@ class ServedModel:
 
 def _embed_quickly(network: HybridCBM, images: Tensor) -> Tensor:
     """In 16 bits where the device has them. That suits an order or a map, but a score must equal `cbm predict`'s."""
-    with half_precision(images.device):
-        return in_parts(network.embed, images).float()
+    return embed_in_parts(network.embed, images, amp=True)
