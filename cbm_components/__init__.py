@@ -13,8 +13,9 @@ if TYPE_CHECKING:  # the prediction API, for type checkers and editors
     from cbm_components.explain.explanation import Explanation as Explanation
     from cbm_components.explain.model import Model as Model
     from cbm_components.explain.model import load_model as load_model
+    from cbm_components.export.release import export_bundle as export_bundle
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 _EXPORTS = {
     "bundle.runner": ["bundle_root", "running_config"],
@@ -32,6 +33,7 @@ _EXPORTS = {
     "explain.explanation": ["Explanation"],
     "explain.model": ["Model", "load_model"],
     "explain.predictions": ["write_predictions"],
+    "export.release": ["export_bundle"],
     "model.backbones": ["Backbone", "create_backbone"],
     "model.device": ["default_device"],
     "model.losses": ["AnchorLoss", "ConceptLoss", "DiagnosisLoss", "HybridCBMLoss", "PriorDistributionLoss"],

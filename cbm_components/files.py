@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TextIO
 
 from cbm_components.errors import InputError
@@ -30,6 +31,16 @@ def replacing(path: Path) -> Iterator[Path]:
         raise
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose a writable folder with free space.") from error
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Yield an empty folder, which becomes `path` only if the block ends without an error."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=path.parent, prefix=".") as scratch:
+        (partial := Path(scratch, "new")).mkdir()
+        yield partial
+        partial.rename(path)
 
 
 def refuse_to_replace(output_dir: str | None, names: Sequence[str], overwrite: bool) -> None:

@@ -19,10 +19,13 @@ def blueprint_of(network: HybridCBM, preprocessing: Preprocessing) -> dict[str, 
     return {"modality": preprocessing.modality, "backbone": network.backbone.created_as, **views}
 
 
+def preprocessing_of(training: Mapping[str, Any]) -> Preprocessing:
+    return _PREPROCESSING[training["blueprint"]["modality"]](**training["preprocessing"])
+
+
 def build(training: Mapping[str, Any]) -> tuple[HybridCBM, Preprocessing]:
     """The untrained network and the preprocessing that the `training` section of a bundle's metadata describes."""
-    blueprint = training["blueprint"]
-    preprocessing = _PREPROCESSING[blueprint["modality"]](**training["preprocessing"])
+    blueprint, preprocessing = training["blueprint"], preprocessing_of(training)
     size, dims = preprocessing.image_size, preprocessing.spatial_dims
     backbone = create_backbone(blueprint["backbone"], image_size=size, spatial_dims=dims, weights="random")
     network = HybridCBM(

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 RESEARCH_ONLY = "For research use only. Not a medical device."
+# With fewer, a concept's AUC says little. Under `WEAK_AUC`, a reader should not rely on the concept.
+LEAST_POSITIVES = 10
+WEAK_AUC = 0.7
 
 
 @dataclass(frozen=True)

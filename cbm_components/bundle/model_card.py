@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from cbm_components.bundle.facts import RESEARCH_ONLY
+from cbm_components.bundle.facts import LEAST_POSITIVES, RESEARCH_ONLY, WEAK_AUC
 
 
 def model_card(metadata: dict[str, Any], metrics: dict[str, Any]) -> str:
@@ -21,33 +21,16 @@ def recalibrated_card(metadata: dict[str, Any]) -> str:
 
 
 def _card(metadata: dict[str, Any], origin: str, splits: dict[str, Any]) -> str:
-    training = metadata["training"]
-    rows = {
-        "diagnosis": [scores["diagnosis_auc"] for scores in splits.values()],
-        "mean of concepts": [scores["concept_auc"] for scores in splits.values()],
-    }
-    for concept in metadata["training"]["concepts"]:
-        rows[f"`{concept}`"] = [scores["concept_aucs"][concept] for scores in splits.values()]
-    table = [
-        ["AUC", *(f"{name} ({scores['lesions']} lesions)" for name, scores in splits.items())],
-        ["---"] * (len(splits) + 1),
-        *([name, *("undefined" if auc is None else f"{auc:.3f}" for auc in aucs)] for name, aucs in rows.items()),
-    ]
+    training, validation = metadata["training"], splits["validation"]
     is_ct = metadata["network_data_format"]["inputs"]["image"]["modality"] == "CT"
     lines = [
         f"# {metadata['name']}",
         "",
-        RESEARCH_ONLY,
-        "",
         *(["**Trained on generated phantoms. It refuses real images.**", ""] * metadata["trained_on_phantoms"]),
-        f"- Method: {training['method']}. Prior: {training['prior'] or 'none'}.",
-        f"- {origin}",
-        f"- What malignancy means: {metadata['label_meaning']}",
-        f"- Calibrated where {metadata['calibration_prevalence']:.0%} of lesions were malignant.",
-        f"- At its operating threshold of {metadata['operating_threshold']:.2f}, validation sensitivity is "
-        f"{splits['validation']['sensitivity']:.2f} and specificity {splits['validation']['specificity']:.2f}.",
+        "## Intended use",
         "",
-        *(f"| {' | '.join(row)} |" for row in table),
+        RESEARCH_ONLY,
+        f"What malignancy means: {metadata['label_meaning']}",
         "",
         "With `cbm-components` installed, from this bundle's folder:",
         "",
@@ -55,5 +38,52 @@ def _card(metadata: dict[str, Any], origin: str, splits: dict[str, Any]) -> str:
         f"cbm predict . IMAGE {'--at X,Y,Z' if is_ct else '--box X0,Y0,X1,Y1'} --report lesion.html",
         "python -m monai.bundle run inference --config_file configs/inference.json --dataset_dir DIR",
         "```",
+        "",
+        "## Data",
+        "",
+        origin,
+        f"Method: {training['method']}. Prior: {training['prior'] or 'none'}. See `data_license.txt` for the credit.",
+        "",
+        "## Performance",
+        "",
+        f"Calibrated where {metadata['calibration_prevalence']:.0%} of lesions were malignant. At its operating "
+        f"threshold of {metadata['operating_threshold']:.2f}, validation sensitivity is "
+        f"{validation['sensitivity']:.2f} and specificity {validation['specificity']:.2f}.",
+        "",
+        *(f"| {' | '.join(row)} |" for row in _table(training["concepts"], splits)),
+        "",
+        "## Failure modes",
+        "",
+        "- It assumes that there is a lesion where you point, and does not flag all other input.",
+        "- Its probabilities hold for a cohort like the one that calibrated it. Test and recalibrate it on another.",
+        *_doubtful_concepts(validation),
     ]
     return "\n".join(lines) + "\n"
+
+
+def _table(concepts: list[str], splits: dict[str, Any]) -> list[list[str]]:
+    def auc(value: float | None) -> str:
+        return "undefined" if value is None else f"{value:.3f}"
+
+    def concept_cell(scores: dict[str, Any], name: str) -> str:
+        return f"{auc(scores['concept_aucs'][name])} ({scores['concept_positives'][name]} positive)"
+
+    return [
+        ["AUC", *(f"{name} ({scores['lesions']} lesions)" for name, scores in splits.items())],
+        ["---"] * (len(splits) + 1),
+        ["diagnosis", *(auc(scores["diagnosis_auc"]) for scores in splits.values())],
+        ["mean of concepts", *(auc(scores["concept_auc"]) for scores in splits.values())],
+        *([_code(name), *(concept_cell(scores, name) for scores in splits.values())] for name in concepts),
+    ]
+
+
+def _doubtful_concepts(validation: dict[str, Any]) -> list[str]:
+    aucs, positives = validation["concept_aucs"], validation["concept_positives"]
+    untested = [name for name in aucs if aucs[name] is None or positives[name] < LEAST_POSITIVES]
+    weak = [name for name in aucs if name not in untested and aucs[name] < WEAK_AUC]
+    findings = {"Too few validation labels to judge": untested, f"Validation AUC under {WEAK_AUC}": weak}
+    return [f"- {finding}: {', '.join(map(_code, names))}." for finding, names in findings.items() if names]
+
+
+def _code(name: str) -> str:
+    return "`" + name.replace("|", r"\|").replace("`", "'") + "`"

@@ -5,14 +5,14 @@ from pathlib import Path
 from cbm_components.errors import InputError
 
 TASKS = ("lidc", "mass", "calc")
+BUNDLES = (*TASKS, "vlm_zeroshot")
 
 _PACKAGE = Path(__file__).parents[1]
 
 
 def shipped_bundle(name: str) -> Path:
-    """A bundle's folder: beside the package in a clone, inside it in a wheel."""
-    is_clone = (_PACKAGE.parent / "pyproject.toml").is_file()
-    return (_PACKAGE.parent if is_clone else _PACKAGE) / "bundles" / name
+    """A bundle's folder: inside the package in a wheel, beside it in a clone."""
+    return (_PACKAGE if (_PACKAGE / "bundles").is_dir() else _PACKAGE.parent) / "bundles" / name
 
 
 def find_bundle(model: str | Path) -> Path:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from cbm_components import __version__
-from cbm_components.cli import collections, demo, predict, review, study
+from cbm_components.cli import bundles, collections, demo, export, predict, review, study
 from cbm_components.errors import find_refusal
 
 
@@ -40,10 +40,10 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="cbm",
         description="Malignancy through radiological concepts. For research use only.",
-        epilog="To train: python -m monai.bundle run training --config_file bundles/lidc/configs/train.json",
+        epilog='To train: python -m monai.bundle run training --config_file "$(cbm path lidc)/configs/train.json"',
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (demo, predict, review, study, collections):
+    for module in (demo, predict, review, study, export, bundles, collections):
         module.add_commands(partial(commands.add_parser, allow_abbrev=False))
     return parser

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from cbm_components.bundle.shipped import TASKS
+from cbm_components.cli.arguments import comma_separated
 
 
 def add_commands(add_command: Callable[..., ArgumentParser]) -> None:
@@ -14,7 +15,9 @@ def add_commands(add_command: Callable[..., ArgumentParser]) -> None:
     fetch.add_argument("folder", metavar="DIR", type=Path, help="receives the download; give it again to resume")
     limit = fetch.add_mutually_exclusive_group()
     limit.add_argument("--patients", metavar="N", type=_count, help="only the first N patients")
-    limit.add_argument("--patient_ids", metavar="ID,...", type=_names, help="only these: P_00016, LIDC-IDRI-0001")
+    limit.add_argument(
+        "--patient_ids", metavar="ID,...", type=comma_separated, help="only these: P_00016, LIDC-IDRI-0001"
+    )
     fetch.add_argument("--dry_run", action="store_true", help="show the size and stop")
     fetch.set_defaults(run=_fetch)
 
@@ -30,10 +33,6 @@ def _count(text: str) -> int:
     if not (text.isascii() and text.isdigit()) or text.startswith("0"):
         raise ArgumentTypeError(f"{text!r} is not a count such as 5. To name patients, use --patient_ids.")
     return int(text)
-
-
-def _names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",")]
 
 
 def _fetch(options: Namespace) -> None:

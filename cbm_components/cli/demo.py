@@ -3,15 +3,17 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 
+from cbm_components.cli.arguments import add_overwrite
+
 
 def add_commands(add_command: Callable[..., ArgumentParser]) -> None:
     demo = add_command("demo", help="train a nodule model on phantoms and explain a few")
     demo.add_argument("--output_dir", metavar="DIR", help="where the model goes (default: a new folder in runs)")
-    demo.add_argument("--overwrite", choices=("true", "false"), default="false", help="replace a run in that folder")
+    add_overwrite(demo, "replace a run in that folder")
     demo.set_defaults(run=_demo)
 
 
 def _demo(options: Namespace) -> None:
     from cbm_components.demo import run_demo
 
-    run_demo(options.output_dir, overwrite=options.overwrite == "true")
+    run_demo(options.output_dir, overwrite=options.overwrite)

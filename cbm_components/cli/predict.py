@@ -7,6 +7,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from pathlib import Path
 
+from cbm_components.cli.arguments import add_model, add_overwrite
 from cbm_components.data.manifest import MANIFEST, ManifestRows
 from cbm_components.errors import InputError
 from cbm_components.files import json_text
@@ -32,8 +33,8 @@ def add_commands(add_command: Callable[..., ArgumentParser]) -> None:
     )
     # Or argparse would take the point -61,12.5,-98 for a flag.
     predict._negative_number_matcher = re.compile(r"^-[\d.]")
+    add_model(predict)
     add = predict.add_argument
-    add("model", metavar="MODEL", help="lidc, mass, calc or the folder of a trained bundle")
     add("input", metavar="INPUT", help="a DICOM file, folder or zip; a NIfTI, PNG or JPEG file; or a manifest")
     add("--at", metavar="X,Y,Z", type=_numbers, help="CT: the lesion's center in patient coordinates (LPS, mm)")
     add("--box", metavar="X0,Y0,X1,Y1", type=_numbers, help="mammogram: the lesion's edges in pixels; x is the column")
@@ -44,7 +45,7 @@ def add_commands(add_command: Callable[..., ArgumentParser]) -> None:
     add("--output", metavar="FILE.csv", type=Path, help="write the probabilities as a table")
     add("--report", metavar="FILE.html", type=Path, help="write a page with saliency maps and correction controls")
     add("--dicom_sr", metavar="FILE.dcm", type=Path, help="write a DICOM structured report")
-    add("--overwrite", choices=("true", "false"), nargs="?", const="true", help="replace a file that is not ours")
+    add_overwrite(predict, "replace a file that is not ours")
     add("--device", help="cpu, cuda or cuda:N (default: the GPU if there is one)")
     add("--amp", action="store_true", help="run the backbone in 16 bits where the device has them: faster, less exact")
     predict.set_defaults(run=_predict)
@@ -133,7 +134,7 @@ def _check_outputs(options: Namespace) -> None:
             raise InputError(f"--{name} {path} is also {other}. Choose another file name.")
         if path.exists() and not path.is_file():
             raise InputError(f"--{name} {path} is not a file. Give a file's name.")
-        if path.exists() and options.overwrite != "true":
+        if path.exists() and not options.overwrite:
             with path.open("rb") as file:
                 content = file.read(8192)
             if content and not re.search(start, content):

@@ -10,9 +10,13 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
+from cbm_components.cli.arguments import add_model
+from cbm_components.data.manifest import find_manifest
 from cbm_components.errors import InputError
+from cbm_components.extras import require_package
 
 _LOOPBACK = "127.0.0.1"
+_INSTALL_MONAI_LABEL = "pip install --no-deps monailabel==0.8.5"
 
 
 def add_commands(add_command: Callable[..., ArgumentParser]) -> None:
@@ -21,8 +25,8 @@ def add_commands(add_command: Callable[..., ArgumentParser]) -> None:
         help="read, correct and retrain in a browser, on a MONAI Label server",
         description=f"Serve a model and a manifest on {_LOOPBACK}. The page is at /review. For research use only.",
     )
+    add_model(review)
     add = review.add_argument
-    add("model", metavar="MODEL", help="lidc, mass, calc or the folder of a trained bundle")
     add("data", metavar="DATA", type=Path, help="a manifest, or the folder of manifest.csv")
     add("--port", type=partial(_whole, 0, 65_535), default=8000, help="default: 8000; 0 takes any free one")
     add("--store", metavar="DIR", type=Path, help="where reviews are kept (default: reviews, beside the manifest)")
@@ -38,8 +42,6 @@ def _whole(least: int, most: int, text: str) -> int:
 
 
 def _review(options: Namespace) -> None:
-    from cbm_components.review.cohort import find_manifest
-
     manifest = find_manifest(options.data)
     (_export if options.export else _serve)(options, manifest, options.store or manifest.parent / "reviews")
 
@@ -61,8 +63,9 @@ def _export(options: Namespace, manifest: Path, store: Path) -> None:
 
 
 def _serve(options: Namespace, manifest: Path, store: Path) -> None:
-    if not (find_spec("monailabel") and find_spec("fastapi")):
-        raise InputError("cbm review needs MONAI Label. In your clone of the project, run: ./scripts/install review")
+    require_package("passlib", "review", f"Then run: {_INSTALL_MONAI_LABEL}")
+    if not find_spec("monailabel"):
+        raise InputError(f"cbm review needs MONAI Label, without its own requirements. Run: {_INSTALL_MONAI_LABEL}")
     try:
         listener = socket.create_server((_LOOPBACK, options.port))
     except OSError as error:

@@ -56,6 +56,14 @@ class BadRow:
     problem: str
 
 
+def find_manifest(data: Path) -> Path:
+    """The manifest that a command is given, as its file or as its folder."""
+    manifest = data / MANIFEST if data.is_dir() else data
+    if not manifest.is_file():
+        raise InputError(f"The manifest {manifest} does not exist. Give a manifest, or the folder of {MANIFEST}.")
+    return manifest.absolute()
+
+
 def read_manifest(path: str | Path, concepts: Sequence[str], *, labeled: bool = True) -> list[Lesion]:
     """Read a manifest, or refuse it with a list of every bad cell.
 

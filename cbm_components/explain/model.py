@@ -104,6 +104,19 @@ class Model:
             raise InputError(f"{lesion.image} {refusal}")
         return explanation
 
+    def crop(
+        self,
+        image: str | Path,
+        *,
+        at: Sequence[float] | None = None,
+        box: Sequence[float] | None = None,
+        series_uid: str | None = None,
+    ) -> np.ndarray:
+        """What the network is given for that lesion, of shape (1, *spatial). It suits TorchScript and ONNX too."""
+        lesion = single_lesion(image, at, box, series_uid)
+        with naming(lesion.image):
+            return self.preprocessing(lesion).pixels
+
     def explain_manifest(self, manifest: str | Path, *, batch_size: int = 32) -> Iterator[Explanation | BadRow]:
         """Explain a manifest's rows in order, holding one batch of crops at a time. A bad row fails alone."""
         return self.explain_rows(ManifestRows(manifest), batch_size=batch_size)

@@ -35,6 +35,8 @@ class HybridCBM(nn.Module):
             before the one diagnosis head, so the diagnosis stays a function of the concepts shown.
         turned_views: Whether the views are quarter turns instead. They differ more to a network that was pretrained
             on mirrored photographs, so their mean is steadier.
+        training: The mode that it starts in. `monai.bundle.load` sets none, so the bundles start it in evaluation
+            mode; MONAI's trainer switches it.
     """
 
     __jit_unused_properties__ = ("first_head",)
@@ -53,6 +55,7 @@ class HybridCBM(nn.Module):
         dropout: float = 0.5,
         views: int = 1,
         turned_views: bool = False,
+        training: bool = True,
     ) -> None:
         super().__init__()
         if views not in VIEWS:
@@ -73,6 +76,7 @@ class HybridCBM(nn.Module):
         self.register_buffer("concept_mean", torch.full((len(self.concepts),), 0.5))
         self.register_buffer("logit_scale", torch.tensor(1.0))
         self.register_buffer("logit_shift", torch.tensor(0.0))
+        self.train(training)
 
     def forward(self, image: Tensor) -> Tensor:
         """Map images of shape (batch, 1, *spatial), scaled to [0, 1], to logits."""
@@ -96,7 +100,8 @@ class HybridCBM(nn.Module):
             return self.diagnose(features.mean(dim=1))
         by_view = self.concept_head(features)
         # The logit of the views' mean probability, without a probability ever rounding to 0 or 1.
-        logits = F.logsigmoid(by_view).logsumexp(dim=1) - F.logsigmoid(-by_view).logsumexp(dim=1)
+        # ONNX would compute logsigmoid as log(sigmoid), which does round.
+        logits = (-F.softplus(-by_view)).logsumexp(dim=1) - (-F.softplus(by_view)).logsumexp(dim=1)
         return torch.cat([logits, self.diagnose(logits.sigmoid())], dim=1)
 
     def diagnose(self, concepts: Tensor) -> Tensor:

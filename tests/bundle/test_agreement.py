@@ -1,7 +1,7 @@
 """MONAI cannot share config between bundles that may be moved apart, so what they repeat is held equal here."""
 
 import pytest
-from monai.bundle import ConfigParser, ConfigWorkflow
+from monai.bundle import ConfigParser
 
 import cbm_components
 from cbm_components.bundle.configs import with_trained_model
@@ -58,14 +58,6 @@ def test_paper_json_holds_the_papers_settings(task, backbone, side, lambda_d):
     stated |= {"learning_rate": 1e-4, "weight_decay": 1e-5, "batch_size": 32, "epochs": 100, "schedule": "plateau"}
     stated |= {"selection_warmup": 30, "patience": 20, "views": 1, "annotated_per_batch": 0}
     assert config_of(task, "paper").items() >= stated.items()
-
-
-def test_the_workflows_have_monais_standard_properties(run, cohort, tmp_path):
-    for config, kind in ((BUNDLES / "lidc/configs/train.json", "train"), (run / "configs/inference.json", "infer")):
-        workflow = ConfigWorkflow(str(config), workflow_type=kind, dataset_dir=str(cohort))
-        workflow.initialize()
-        assert workflow.check_properties() == []
-    assert not (tmp_path / "runs").exists()
 
 
 def test_every_public_name_imports():

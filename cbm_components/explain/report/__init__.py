@@ -6,7 +6,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cbm_components import __version__
-from cbm_components.bundle.facts import RESEARCH_ONLY, ModelFacts
+from cbm_components.bundle.facts import LEAST_POSITIVES, RESEARCH_ONLY, WEAK_AUC, ModelFacts
 from cbm_components.data.crops import CTCrop
 from cbm_components.data.reading import naming
 from cbm_components.explain.explanation import Explanation, format_probability
@@ -16,8 +16,7 @@ from cbm_components.explain.saliency import concept_saliency
 from cbm_components.files import write_text
 from cbm_components.model.network import HybridCBM
 
-_LEAST_POSITIVES = 10
-_GRADES = ((0.85, "good"), (0.7, "fair"), (0, "poor"))
+_GRADES = ((0.85, "good"), (WEAK_AUC, "fair"), (0, "poor"))
 
 
 def write_report(path: Path, explanation: Explanation, network: HybridCBM, preprocessing: Any) -> None:
@@ -74,7 +73,7 @@ def _reliability(concept: str, model: ModelFacts) -> dict[str, str]:
     positives = model.validation.get("concept_positives", {}).get(concept)
     if auc is None:
         return {"grade": "unknown", "evidence": "not scored in validation"}
-    if positives is not None and positives < _LEAST_POSITIVES:
+    if positives is not None and positives < LEAST_POSITIVES:
         return {"grade": "unknown", "evidence": f"AUC {auc:.2f}, but only {positives} positive"}
     grade = next(word for least, word in _GRADES if auc >= least)
     return {"grade": grade, "evidence": f"AUC {auc:.2f}" + (f", {positives} positive" if positives else "")}

@@ -1,0 +1,76 @@
+"""The bundle zip, which holds the model and nothing of the cohort or the machine that trained it."""
+
+import re
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from cbm_components.bundle.configs import LOCAL_SETTINGS
+from cbm_components.bundle.metadata import MANUAL_PRIOR, METADATA, METRICS, MODEL, REFERENCE
+from cbm_components.bundle.shipped import TASKS
+from cbm_components.errors import refuse_all
+from cbm_components.files import file_digest, json_text, read_json
+
+_CONFIGS = [Path("configs", f"{name}.json") for name in ("train", "evaluate", "inference", "paper", "quick", "scratch")]
+_PROMPTS = [Path("configs", "prompts", f"{task}.yaml") for task in TASKS]
+_TEXTS = [*map(Path, ("LICENSE", METRICS, "configs/logging.conf", "docs/README.md", "docs/data_license.txt"))]
+_WEIGHTS = [MODEL, REFERENCE]
+# A list of what goes in, not of what stays out: a user may have put anything into the folder.
+_SHARED = [METADATA, *_CONFIGS, MANUAL_PRIOR, *_PROMPTS, *_TEXTS, *_WEIGHTS]
+_FOLDER_SETTINGS = ("dataset_dir", "output_dir", "cache_dir", "bundle_root")
+# Absolute, from the home folder, on a drive or on a share. A web address and "and/or" are none of these.
+_LOCAL_PATH = re.compile(
+    r"""(?:^|(?<=[\s"'`(=\[]))(?:file://|~?/[\w.-]+/|~/|[A-Za-z]:[\\/]|\\\\+[\w.-]+\\)[^\s"'`)]*"""
+)
+
+
+def shared_files(bundle: Path, metadata: dict[str, Any]) -> dict[Path, bytes]:
+    """The content of each file of the zip, by its path in the bundle. A local path in any of them is refused."""
+    files = {name: (bundle / name).read_bytes() for name in _SHARED if (bundle / name).is_file()}
+    files[METADATA] = json_text(metadata).encode()
+    for name in files.keys() & _CONFIGS:
+        if (portable := _portable(config := read_json(bundle / name))) != config:
+            files[name] = json_text(portable).encode()
+    texts = {name: content.decode(errors="replace") for name, content in files.items() if name not in _WEIGHTS}
+    refuse_all(bundle, [problem for name, text in texts.items() for problem in _local_paths(name, text)])
+    return files
+
+
+def left_out(bundle: Path) -> list[str]:
+    """What the bundle's folder holds besides the shared files."""
+    folders = {name.parent for name in _SHARED}
+    entries = {path.relative_to(bundle) for folder in folders for path in (bundle / folder).glob("*")}
+    return sorted(entry.as_posix() for entry in entries - folders - set(_SHARED))
+
+
+def write_zip(path: Path, name: str, files: dict[Path, bytes]) -> None:
+    """Write `files` under one top folder, as `monai.bundle.download` needs. The same files give the same bytes."""
+    with zipfile.ZipFile(path, "w") as archive:
+        for inner, content in files.items():
+            entry = zipfile.ZipInfo(f"{name}/{inner.as_posix()}")
+            entry.external_attr = 0o100644 << 16
+            archive.writestr(entry, content, zipfile.ZIP_DEFLATED, compresslevel=1)
+
+
+def checksum_line(path: Path, file_name: str) -> bytes:
+    """As `sha256sum --check` reads it."""
+    return f"{file_digest(path)}  {file_name}\n".encode()
+
+
+def _portable(config: dict[str, Any]) -> dict[str, Any]:
+    """With the folders as a new bundle has them, also where a component was given one directly."""
+
+    def inner(part: Any) -> Any:
+        if not isinstance(part, dict):
+            return [*map(inner, part)] if isinstance(part, list) else part
+        given = [key for key in _FOLDER_SETTINGS if isinstance(part.get(key), str) and part[key][:1] not in "@$"]
+        return {key: f"@{key}" if key in given else inner(value) for key, value in part.items()}
+
+    return {key: LOCAL_SETTINGS[key] if key in LOCAL_SETTINGS else inner(value) for key, value in config.items()}
+
+
+def _local_paths(name: Path, text: str) -> Iterator[str]:
+    for number, line in enumerate(text.splitlines(), 1):
+        if found := _LOCAL_PATH.search(line):
+            yield f"{name.as_posix()}, line {number}, holds the local path {found[0]}. Take it out, and export again."

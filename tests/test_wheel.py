@@ -1,0 +1,132 @@
+"""The wheel, installed outside the checkout beside only what it requires.
+
+A download of torch for each extra would take minutes, so the requirements are links to those of this environment.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import sysconfig
+import venv
+from importlib.metadata import distribution
+from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+
+from cbm_components import __version__
+from tests.helpers import BUNDLES, NODULE, TINY
+
+PIP = [sys.executable, "-m", "pip", "--quiet"]
+IMPORT_ALL = """
+import importlib, pkgutil, sys, cbm_components
+for module in pkgutil.walk_packages(cbm_components.__path__, "cbm_components."):
+    if not module.name.startswith("cbm_components.review.server"):
+        importlib.import_module(module.name)
+"""
+
+
+def required_by(name, extras, found):
+    """Fill `found` with each distribution and extra that `name` needs, however indirectly."""
+    for extra in ("", *extras):
+        if (name, extra) not in found:
+            found.add((name, extra))
+            for wanted in map(Requirement, distribution(name).requires or ()):
+                if not wanted.marker or wanted.marker.evaluate({"extra": extra}):
+                    required_by(wanted.name, wanted.extras, found)
+    return found
+
+
+class Installation:
+    def __init__(self, folder, wheel, extra=None, also=()):
+        venv.create(folder, symlinks=True)
+        self.bin = folder / "bin"
+        self.packages = Path(sysconfig.get_path("purelib", vars={"base": folder}))
+        names = {name for name, _ in required_by("cbm-components", [extra] if extra else [], set())}
+        for needed in map(distribution, {*names, *also} - {"cbm-components"}):
+            for top in {file.parts[0] for file in needed.files} - {"..", "__pycache__"}:
+                if not (self.packages / top).is_symlink():
+                    (self.packages / top).symlink_to(needed.locate_file(top))
+        target = f"{wheel}[{extra}]" if extra else wheel
+        subprocess.run([*PIP, "--python", self.bin / "python", "install", "--no-index", target], check=True)
+
+    def run(self, program, *arguments, status=0):
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
+        command = [self.bin / program, *map(str, arguments)]
+        result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+        assert result.returncode == status, result.stderr
+        return result.stdout if status == 0 else result.stderr
+
+    def files(self):
+        return {path: path.lstat().st_mtime_ns for path in self.packages.rglob("*")}
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    subprocess.run([*PIP, "wheel", "--no-deps", "--no-build-isolation", "-w", folder, BUNDLES.parent], check=True)
+    return folder / f"cbm_components-{__version__}-py3-none-any.whl"
+
+
+@pytest.fixture(scope="module")
+def base(wheel, tmp_path_factory):
+    return Installation(tmp_path_factory.mktemp("base"), wheel)
+
+
+def test_the_base_install_trains_and_predicts_and_writes_nothing_into_itself(base, scan, cohort, tmp_path):
+    before = base.files()
+    assert "Open the explanation" in base.run("cbm", "demo")
+
+    outputs = ["--json", "--report", "nodule.html", "--dicom_sr", "nodule.dcm"]
+    printed = base.run("cbm", "predict", "lidc", scan, "--at", ",".join(map(str, NODULE)), *outputs)
+    assert "spiculation" in json.loads(printed)["concepts"]
+
+    bundle = Path(base.run("cbm", "path", "lidc").strip())
+    assert bundle.is_relative_to(base.packages)
+    training = ["-m", "monai.bundle", "run", "training", "--config_file", bundle / "configs" / "train.json"]
+    base.run("python", *training, "--init_from", "lidc", "--dataset_dir", cohort, "--epochs", 1, "--views", 1)
+    assert (tmp_path / "runs" / "lidc-2" / "models" / "model.pt").is_file()
+    assert "lidc-2" in base.run("cbm", "export", "runs/lidc-2", "out", "--formats", "zip,torchscript")
+
+    study = {
+        "task": "lidc",
+        "recipe": "train",
+        "settings": {**TINY},
+        "methods": ["hybrid"],
+        "fractions": [1],
+        "folds": 1,
+    }
+    del study["settings"]["device"]
+    (tmp_path / "study.yaml").write_text(json.dumps({**study, "bootstrap": 100, "output_dir": "study"}))
+    base.run("cbm", "study", "study.yaml")
+    assert (tmp_path / "study" / "report.html").is_file()
+
+    base.run("python", "-c", IMPORT_ALL)
+    assert base.files() == before
+
+
+@pytest.mark.parametrize(
+    ("command", "extra"),
+    [("export lidc out", "export"), ("review lidc cohort", "review"), ("fetch lidc download", "fetch")],
+)
+def test_a_missing_extra_is_named(base, cohort, command, extra):
+    message = base.run("cbm", *command.split(), status=1)
+    assert f"'.[{extra}]'" in message
+    assert "Traceback" not in message
+
+
+@pytest.mark.parametrize(
+    ("extra", "program"),
+    [
+        ("export", "from cbm_components import export_bundle; export_bundle('moved run', 'out')"),
+        ("review", "from cbm_components.review.server import PAGE_FILES; assert (PAGE_FILES / 'main.js').is_file()"),
+        ("vlm", "from cbm_components import ZeroShotModel; from transformers import BertModel"),
+        ("cluster", "from distributed import Client"),
+        ("fetch", "from cbm_components.cli import main; main(['fetch', 'lidc', 'x', '--patients', '1', '--dry_run'])"),
+        ("lidc", "from cbm_components.data.collections.lidc_annotations import *; assert database_path().is_file()"),
+    ],
+)
+def test_an_extra_works_alone(wheel, tmp_path, run, extra, program):
+    also = ["monailabel"] if extra == "review" else []
+    Installation(tmp_path / "environment", wheel, extra, also).run("python", "-c", program)
