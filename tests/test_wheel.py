@@ -45,7 +45,7 @@ class Installation:
         self.packages = Path(sysconfig.get_path("purelib", vars={"base": folder}))
         names = {name for name, _ in required_by("cbm-components", [extra] if extra else [], set())}
         for needed in map(distribution, {*names, *also} - {"cbm-components"}):
-            for top in {file.parts[0] for file in needed.files} - {"..", "__pycache__"}:
+            for top in {file.parts[0] for file in needed.files} - {".."}:
                 if not (self.packages / top).is_symlink():
                     (self.packages / top).symlink_to(needed.locate_file(top))
         target = f"{wheel}[{extra}]" if extra else wheel
@@ -89,16 +89,9 @@ def test_the_base_install_trains_and_predicts_and_writes_nothing_into_itself(bas
     assert (tmp_path / "runs" / "lidc-2" / "models" / "model.pt").is_file()
     assert "lidc-2" in base.run("cbm", "export", "runs/lidc-2", "out", "--formats", "zip,torchscript")
 
-    study = {
-        "task": "lidc",
-        "recipe": "train",
-        "settings": {**TINY},
-        "methods": ["hybrid"],
-        "fractions": [1],
-        "folds": 1,
-    }
-    del study["settings"]["device"]
-    (tmp_path / "study.yaml").write_text(json.dumps({**study, "bootstrap": 100, "output_dir": "study"}))
+    settings = {name: value for name, value in TINY.items() if name != "device"}
+    study = {"task": "lidc", "recipe": "train", "methods": ["hybrid"], "fractions": [1], "folds": 1, "bootstrap": 100}
+    (tmp_path / "study.yaml").write_text(json.dumps({**study, "settings": settings, "output_dir": "study"}))
     base.run("cbm", "study", "study.yaml")
     assert (tmp_path / "study" / "report.html").is_file()
 
@@ -126,6 +119,7 @@ def test_a_missing_extra_is_named(base, cohort, command, extra):
         ("fetch", "from cbm_components.cli import main; main(['fetch', 'lidc', 'x', '--patients', '1', '--dry_run'])"),
         ("lidc", "from cbm_components.data.collections.lidc_annotations import *; assert database_path().is_file()"),
     ],
+    ids=lambda text: text if text.isalpha() else "",
 )
 def test_an_extra_works_alone(wheel, tmp_path, run, extra, program):
     also = ["monailabel"] if extra == "review" else []
