@@ -5,15 +5,23 @@
 
 import argparse
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
-from cbm_components import TrainedBundle, read_manifest
+from cbm_components import TrainedBundle, load_cohort
 from cbm_components.bundle.configs import with_trained_model
 from cbm_components.bundle.metadata import FORMAT_VERSION, METADATA, MODEL, RECORD, REFERENCE
 from cbm_components.bundle.shipped import TASKS, shipped_bundle
-from cbm_components.data.manifest import MANIFEST
+from cbm_components.data.seen import SeenLesions
 from cbm_components.files import json_text, read_json, write_text
 from cbm_components.model.weights import read_tensors, save_tensors
+
+
+def with_patients(seen: SeenLesions, run: TrainedBundle, dataset_dir: Path) -> SeenLesions:
+    cohort = load_cohort(dataset_dir=dataset_dir, concepts=run.training["concepts"], preprocessing=run.build()[1])
+    known = {case.patient_id for case in seen.among(cohort.cases)}
+    untrained = known - seen.trained_patients(cohort.cases, cohort.diagnoses)
+    return replace(seen, seen=seen.seen | known, untrained=seen.untrained | untrained)
 
 
 def main() -> None:
@@ -32,17 +40,17 @@ def main() -> None:
     if with_trained_model(inference, read_json(run.root / "configs" / "train.json")) != inference:
         parser.error(f"{run.root} has another network or crop than the configs in {out}. Change those first.")
 
-    seen = run.seen_lesions()
+    if (seen := run.seen_lesions()).earlier:
+        parser.error(f"{run.root / RECORD} has no untrained_lesions. Train it again with this release.")
     if options.public_patients:
-        lesions = read_manifest(options.public_patients / MANIFEST, run.training["concepts"])
-        seen |= {lesion.patient_id for lesion in lesions if lesion.split == "train"}
+        seen = with_patients(seen, run, options.public_patients)
     tensors = read_tensors(run.root / MODEL)
     # The heads weigh features against large means, so they keep their precision.
     halved = {key: value.half() for key, value in tensors.items() if key.startswith("backbone.model.")}
     save_tensors(tensors | halved, out / MODEL)
     for name in (REFERENCE, METADATA):
         shutil.copyfile(run.root / name, out / name)
-    write_text(out / RECORD, json_text({"format_version": FORMAT_VERSION, "seen_lesions": sorted(seen)}))
+    write_text(out / RECORD, json_text({"format_version": FORMAT_VERSION, **seen.as_record()}))
 
 
 if __name__ == "__main__":

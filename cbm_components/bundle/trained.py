@@ -8,10 +8,12 @@ import torch
 
 from cbm_components.bundle import blueprint
 from cbm_components.bundle.facts import ModelFacts
-from cbm_components.bundle.metadata import METADATA, METRICS, MODEL, RECORD, REFERENCE, read_versioned
+from cbm_components.bundle.metadata import METADATA, METRICS, MODEL, PREDICTIONS, RECORD, REFERENCE, read_versioned
 from cbm_components.data.crops import Preprocessing
 from cbm_components.data.dataset import LesionDataset
-from cbm_components.data.partition import Partition, held_out_patients
+from cbm_components.data.partition import draw_roles, held_out_patients, patients_with, roles_digest
+from cbm_components.data.seen import NOTHING_SEEN, EarlierRun, SeenLesions
+from cbm_components.data.table import read_table
 from cbm_components.errors import InputError
 from cbm_components.files import read_json
 from cbm_components.model.network import HybridCBM
@@ -107,15 +109,24 @@ class TrainedBundle:
                 "Give it real images: for a bundle's config, pass --dataset_dir with the folder of your manifest.csv."
             )
 
-    def seen_lesions(self) -> set[str]:
-        """What trained or calibrated the model, if it has kept its record; see `LesionDataset.cases_among`."""
-        return set(read_versioned(self.root / RECORD)["seen_lesions"]) if (self.root / RECORD).exists() else set()
+    def seen_lesions(self) -> SeenLesions:
+        """What trained or calibrated the model, if it has kept its record."""
+        if not (self.root / RECORD).exists():
+            return NOTHING_SEEN
+        record = read_versioned(self.root / RECORD)
+        seen = frozenset(record["seen_lesions"])
+        if "untrained_lesions" in record:
+            return SeenLesions(seen, frozenset(record["untrained_lesions"]))
+        predictions = self.root / PREDICTIONS
+        rows = read_table(predictions, "case_id").rows.values() if predictions.exists() else ()
+        validated = frozenset(row["case_id"] for row in rows if row.get("split") == "validation")
+        return SeenLesions(seen, earlier=EarlierRun(self.training["seed"], self.training["fold"], validated))
 
     def select(self, cohort: LesionDataset, split: str) -> LesionDataset:
         """The `test` or `validation` lesions, divided as in training, or `all` of them."""
         self.admit(cohort)
         chosen = cohort if split == "all" else self._held_out(cohort, split)
-        repeats = chosen.cases_among(self.seen_lesions())
+        repeats = [case.case_id for case in self.seen_lesions().among(chosen.cases)]
         if repeats and split != "validation":
             found = (
                 f"{len(repeats)} of the {len(chosen)} lesions, such as {repeats[0]!r}, trained or validated {self.root}"
@@ -135,7 +146,20 @@ class TrainedBundle:
                 "--split all for a cohort that it has not seen, or mark rows as test in a split column."
             )
         if split == "validation":
-            return Partition(cohort=cohort, fold=self.training["fold"], seed=seed).validation
-        if not (patients := held_out_patients(cohort, seed)):
+            return cohort.of_patients(self._validation_patients(cohort))
+        if not (patients := held_out_patients(cohort.cases, seed)):
             raise InputError("The manifest has no test rows. Mark some in its split column, or pass --split all.")
         return cohort.of_patients(patients)
+
+    def _validation_patients(self, cohort: LesionDataset) -> set[str]:
+        """The fold as dealt, which needs no record, unless the model that this one started from changed it."""
+        seed, fold = self.training["seed"], self.training["fold"]
+        for seen in (NOTHING_SEEN, self.seen_lesions()):
+            roles = draw_roles(cohort.cases, cohort.diagnoses, seed=seed, fold=fold, seen=seen)
+            # Up to release 0.3.0 no digest was kept, and every run took the fold as dealt.
+            if self.training.get("roles_digest") in (None, roles_digest(roles)):
+                return patients_with("validation", roles)
+        raise InputError(
+            f"{self.root} was fine-tuned, and only the {RECORD} of that run tells its validation patients. Restore "
+            f"that file, or read the validation scores in {self.root / METADATA}."
+        )

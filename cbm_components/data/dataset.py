@@ -2,7 +2,7 @@
 
 import logging
 import tempfile
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -42,6 +42,11 @@ class Case:
     box_pixels: int = 0
 
 
+def content_of(lesion: Lesion, image_digest: str) -> str:
+    """The lesion's `Case.content`."""
+    return digest([image_digest, lesion.center, lesion.box])[:20]
+
+
 @dataclass(frozen=True)
 class LesionDataset(Dataset):
     """Crops and labels, each held as one tensor.
@@ -76,6 +81,10 @@ class LesionDataset(Dataset):
         return {case.patient_id for case in self.cases}
 
     @property
+    def diagnoses(self) -> list[float]:
+        return self.labels[:, -1].tolist()
+
+    @property
     def is_annotated(self) -> Tensor:
         """Which lesions have at least one concept label."""
         return self.labels[:, :-1].isfinite().any(dim=1)
@@ -93,10 +102,6 @@ class LesionDataset(Dataset):
         """Changes with any image, position, identifier, split or label, but not with row order or location on disk."""
         rows = zip(self.cases, self.labels.tolist(), strict=True)
         return digest(sorted([case.case_id, case.patient_id, case.split, case.content, row] for case, row in rows))
-
-    def cases_among(self, seen: Collection[str]) -> list[str]:
-        """Each `case_id` that a model's record holds, by its `content` or, in a public collection, by its patient."""
-        return [case.case_id for case in self.cases if case.content in seen or case.patient_id in seen]
 
     def of_patients(self, patients: set[str]) -> "LesionDataset":
         """These patients' lesions, ordered by case so that the order of the manifest does not reach training."""
@@ -159,7 +164,7 @@ def _load(
 
     def read(lesion: Lesion) -> tuple[Case, Crop]:
         crop = reader.crop(lesion)
-        content = digest([reader.image_digest(lesion.image, lesion.series_uid), lesion.center, lesion.box])[:20]
+        content = content_of(lesion, reader.image_digest(lesion.image, lesion.series_uid))
         return Case(lesion.case_id, lesion.patient_id, lesion.split, content, crop.is_phantom, crop.box_pixels), crop
 
     images = empty_crops(shape)

@@ -1,27 +1,56 @@
 """A cohort divided for one run."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
 
-from cbm_components.data.dataset import LesionDataset
-from cbm_components.data.splits import FOLDS, draw_annotated_patients, draw_folds, draw_test_patients
+from cbm_components.data.dataset import Case, LesionDataset
+from cbm_components.data.seen import NOTHING_SEEN, SeenLesions
+from cbm_components.data.splits import (
+    FOLDS,
+    draw_annotated_patients,
+    draw_test_patients,
+    draw_validation_patients,
+    malignancy_by_patient,
+)
 from cbm_components.errors import InputError, refuse_all
+from cbm_components.files import digest
+
+ROLES = ("train", "validation", "test")
 
 logger = logging.getLogger(__name__)
 
 
-def held_out_patients(cohort: LesionDataset, seed: int) -> set[str]:
+def held_out_patients(cases: Sequence[Case], seed: int) -> set[str]:
     """The test patients: as the manifest states them, or else drawn from the seed."""
-    if cohort.cases[0].split is None:
-        drawn = draw_test_patients(cohort.patients, seed)
-        logger.info(
-            "The manifest has no split column: drew %d of %d patients for test.", len(drawn), len(cohort.patients)
-        )
-        return drawn
-    return {case.patient_id for case in cohort.cases if case.split == "test"}
+    if cases[0].split is None:
+        return draw_test_patients({case.patient_id for case in cases}, seed)
+    return {case.patient_id for case in cases if case.split == "test"}
+
+
+def draw_roles(
+    cases: Sequence[Case], diagnoses: Sequence[float], *, seed: int, fold: int, seen: SeenLesions = NOTHING_SEEN
+) -> dict[str, str]:
+    """Each patient's part in a run, one of `ROLES`. The run starts from a model that has `seen` those lesions."""
+    test = held_out_patients(cases, seed)
+    everyone = malignancy_by_patient([case.patient_id for case in cases], diagnoses)
+    others = {patient: kind for patient, kind in everyone.items() if patient not in test}
+    known = {case.patient_id for case in seen.among(cases)}
+    validation = draw_validation_patients(
+        others, seed, fold, trained=seen.trained_patients(cases, diagnoses), known=known
+    )
+    return dict.fromkeys(others, "train") | dict.fromkeys(validation, "validation") | dict.fromkeys(test, "test")
+
+
+def patients_with(role: str, roles: dict[str, str]) -> set[str]:
+    return {patient for patient in roles if roles[patient] == role}
+
+
+def roles_digest(roles: dict[str, str]) -> str:
+    """Tells whether a later draw is a run's own, and names no patient."""
+    return digest(roles)
 
 
 class Partition:
@@ -33,12 +62,13 @@ class Partition:
         seed: Decides the folds, the annotation draw and, unless the manifest states it, the test split.
         annotation_fraction: The share of training patients who keep whatever concept labels they have.
         annotation_seed: Draws other annotated patients within the same folds. By default it is `seed`.
-        seen_before: What the starting model has learned from; see `LesionDataset.cases_among`.
+        seen_before: The starting model's record. No patient who trained that model validates, whatever `fold` says.
 
     Attributes:
         train: What the network learns from: hidden labels are NaN, like blank ones.
         unhidden_labels: The labels of `train` before hiding, for the `data` prior alone.
-        seen_lesions: The `Case.content` of every training and validation lesion.
+        roles: Each patient's part, one of `ROLES`.
+        seen: The record of the model that this run makes.
     """
 
     def __init__(
@@ -49,59 +79,41 @@ class Partition:
         seed: int = 0,
         annotation_fraction: float = 1,
         annotation_seed: int | None = None,
-        seen_before: Collection[str] = (),
+        seen_before: SeenLesions = NOTHING_SEEN,
     ) -> None:
         if fold not in range(FOLDS) or not 0 <= annotation_fraction <= 1:
             raise InputError(
                 f"fold is {fold} and annotation_fraction is {annotation_fraction}. Use 0 to {FOLDS - 1}, and 0 to 1."
             )
-        test_patients = held_out_patients(cohort, seed)
-        has_malignancy = dict.fromkeys(cohort.patients - test_patients, False)
-        for case, diagnosis in zip(cohort.cases, cohort.labels[:, -1].tolist(), strict=True):
-            if diagnosis and case.patient_id in has_malignancy:
-                has_malignancy[case.patient_id] = True
-        folds = draw_folds(has_malignancy, seed)
-        validation_patients = {patient for patient in folds if folds[patient] == fold}
-
         self.draw = {"annotation_fraction": annotation_fraction, "fold": fold, "seed": seed}
         if annotation_seed is not None:
             self.draw["annotation_seed"] = annotation_seed
         self.fingerprint = cohort.fingerprint
-        self.test = cohort.of_patients(test_patients)
-        self.validation = cohort.of_patients(validation_patients)
-        train = cohort.of_patients(folds.keys() - validation_patients)
-        if any(part.labels[:, -1].unique().numel() < 2 for part in (train, self.validation)):
-            malignant = sum(has_malignancy.values())
-            raise InputError(
-                f"Outside the test split, {malignant} patients have a malignant lesion and {len(folds) - malignant} "
-                f"have none, so fold {fold} lacks a diagnosis. Give at least {FOLDS} patients of each kind."
+        self.roles = draw_roles(cohort.cases, cohort.diagnoses, seed=seed, fold=fold, seen=seen_before)
+        train, self.validation, self.test = (cohort.of_patients(patients_with(role, self.roles)) for role in ROLES)
+        if cohort.cases[0].split is None:
+            logger.info(
+                "The manifest has no split column: drew %d of %d patients for test.",
+                len(self.test.patients),
+                len(self.roles),
             )
-
-        seen = {case.content: case.case_id for part in (train, self.validation) for case in part.cases}
-        refuse_all(
-            "The manifest",
-            [
-                f"the test lesion {case.case_id!r} has the image and position of the training lesion "
-                f"{seen[case.content]!r}. Remove one, or give both one patient_id and split."
-                for case in self.test.cases
-                if case.content in seen
-            ],
-        )
-        if repeats := self.test.cases_among(seen_before):
-            raise InputError(
-                f"{len(repeats)} test lesions, such as {repeats[0]!r}, trained or validated the model in --init_from, "
-                "so they are no test. Take their patients out of the test split."
+        self._refuse_repeats_in_test(train, seen_before)
+        is_as_dealt = self.roles == draw_roles(cohort.cases, cohort.diagnoses, seed=seed, fold=fold)
+        self._require_both_diagnoses(train, fold, is_as_dealt)
+        if not is_as_dealt:
+            logger.info(
+                "Validating on %d patients who never trained the model in --init_from, in place of fold %d.",
+                len(self.validation.patients),
+                fold,
             )
-        if repeats := self.validation.cases_among(seen_before):
+        if seen_before.is_a_guess(cohort.cases) and seen_before.among(self.validation.cases):
             logger.warning(
-                "%d validation lesions, such as %r, trained or validated the model in --init_from. Unless it had this "
-                "data, fold and seed, they flatter the validation scores and the calibration.",
-                len(repeats),
-                repeats[0],
+                "The model in --init_from is of release 0.3.0 or before and has no predictions.csv, so some validation "
+                "patients may have trained it. Restore that file, or give every lesion that the model has seen."
             )
-        if annotation_fraction < 1 and train.cases_among(seen_before):
+        if annotation_fraction < 1 and seen_before.among(train.cases):
             logger.warning("The model in --init_from may have learned the labels that --annotation_fraction hides.")
-        self.seen_lesions = sorted({*seen, *seen_before})
+        self.seen = seen_before.after_run(train.cases, self.validation.cases)
 
         annotated = draw_annotated_patients(
             train.patients, annotation_fraction, seed if annotation_seed is None else annotation_seed
@@ -121,3 +133,37 @@ class Partition:
             "annotated_lesions": len(annotated),
             "annotated_patients": len({case.patient_id for case in annotated}),
         }
+
+    def _refuse_repeats_in_test(self, train: LesionDataset, seen_before: SeenLesions) -> None:
+        seen = {case.content: case.case_id for case in (*train.cases, *self.validation.cases)}
+        refuse_all(
+            "The manifest",
+            [
+                f"the test lesion {case.case_id!r} has the image and position of the training lesion "
+                f"{seen[case.content]!r}. Remove one, or give both one patient_id and split."
+                for case in self.test.cases
+                if case.content in seen
+            ],
+        )
+        if repeats := seen_before.among(self.test.cases):
+            raise InputError(
+                f"{len(repeats)} test lesions, such as {repeats[0].case_id!r}, trained or validated the model in "
+                "--init_from, so they are no test. Mark their patients as train in the manifest's split column."
+            )
+
+    def _require_both_diagnoses(self, train: LesionDataset, fold: int, is_as_dealt: bool) -> None:
+        if all(len(set(part.diagnoses)) == 2 for part in (train, self.validation)):
+            return
+        patients = [case.patient_id for case in (*train.cases, *self.validation.cases)]
+        kinds = list(malignancy_by_patient(patients, train.diagnoses + self.validation.diagnoses).values())
+        malignant, benign = kinds.count(True), kinds.count(False)
+        if is_as_dealt or min(malignant, benign) < FOLDS:
+            raise InputError(
+                f"Outside the test split, {malignant} patients have a malignant lesion and {benign} have none, so "
+                f"fold {fold} lacks a diagnosis. Give at least {FOLDS} patients of each kind."
+            )
+        raise InputError(
+            f"Outside the test split, every patient with {'no' if 1 in self.validation.diagnoses else 'a'} malignant "
+            "lesion trained the model in --init_from, so none of them can validate. Add new patients or that model's "
+            "validation patients to the manifest, or train without --init_from."
+        )

@@ -29,7 +29,7 @@ from cbm_components.bundle.options import PRIOR_SOURCES
 from cbm_components.data.batches import OrderedBatches
 from cbm_components.data.crops import Preprocessing
 from cbm_components.data.dataset import LesionDataset
-from cbm_components.data.partition import Partition
+from cbm_components.data.partition import Partition, roles_digest
 from cbm_components.explain.predictions import Predictions, predict
 from cbm_components.files import json_text, read_json, replacing, write_text
 from cbm_components.model.network import HybridCBM
@@ -156,6 +156,7 @@ class BundleWriter:
                 "preprocessing": asdict(self.preprocessing),
                 "prior_values": self.prior.as_dict() if self.prior else None,
                 "data_fingerprint": self.partition.fingerprint,
+                "roles_digest": roles_digest(self.partition.roles),
                 "packages": packages,
             },
         }

@@ -40,7 +40,7 @@ def write_recalibrated(
         "operating_threshold": cohort.base_rate,
         "validation": score(calibrate(network, predictions), cohort.base_rate),
     }
-    seen = sorted(bundle.seen_lesions() | {case.content for case in cohort.cases})
+    seen = bundle.seen_lesions().after_recalibration(cohort.cases).as_record()
     out.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=out.parent, prefix=".") as scratch:  # so that it appears whole or not at all
         copy = Path(scratch, "bundle")
@@ -51,6 +51,6 @@ def write_recalibrated(
         save_tensors(network.state_dict(), copy / MODEL)
         write_text(copy / METADATA, json_text(metadata))
         write_text(copy / "docs" / "README.md", recalibrated_card(metadata))
-        write_text(copy / RECORD, json_text({"format_version": metadata["format_version"], "seen_lesions": seen}))
+        write_text(copy / RECORD, json_text({"format_version": metadata["format_version"], **seen}))
         copy.rename(out)
     logger.info("The recalibrated bundle is in %s.", out)

@@ -50,7 +50,7 @@ class ResumeHandler:
             "seed": seed,
             "data_fingerprint": partition.fingerprint,
             "prior": prior.as_dict() if prior else None,
-            "seen_lesions": partition.seen_lesions,
+            **partition.seen.as_record(),
         }
         self.path = folder.path / CHECKPOINT
 

@@ -40,6 +40,11 @@ def package_versions() -> dict[str, str]:
     return own | {name: version(name) for name in _PACKAGES}
 
 
+def _record_in(folder: Path) -> dict[str, Any]:
+    """Read anew each time: until the lock is held, another run may write it."""
+    return read_versioned(folder / RECORD) if (folder / RECORD).exists() else {}
+
+
 class RunFolder:
     """Refuses a folder that holds anything that training would destroy. It writes nothing before `claim`.
 
@@ -69,7 +74,9 @@ class RunFolder:
         self._lock.acquire()
         self._refuse_obstacle()
         if (self.path / CHECKPOINT).exists():
-            record = read_versioned(self.path / RECORD)
+            record = _record_in(self.path)
+            if not self.config.get("init_from"):  # then the same data is divided alike, whatever its record lacks
+                record = inputs | record
             changed = [name for name in inputs if record.get(name) != inputs[name]]
             if not changed and not self._changed_settings(record):
                 return
@@ -98,7 +105,7 @@ class RunFolder:
                 return False
             if self.overwrite or not (path / CHECKPOINT).exists():
                 return True
-            return read_versioned(path / RECORD)["config"].get("dataset_dir") == self.config.get("dataset_dir")
+            return _record_in(path)["config"].get("dataset_dir") == self.config.get("dataset_dir")
 
         name = self.bundle_root.resolve().name
         names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
@@ -123,7 +130,7 @@ class RunFolder:
     def _obstacle(self, path: Path) -> str | None:
         if path.resolve() == self.bundle_root.resolve():
             return "is the bundle that is being trained. Choose another --output_dir."
-        record = read_versioned(path / RECORD) if (path / RECORD).exists() else {}
+        record = _record_in(path)
         if not {"format_version", "config"} <= record.keys():  # a shipped or recalibrated bundle has no config there
             taken = [name for name in (RECORD, *_WRITTEN) if (path / name).exists()]
             return f"is not a run, but holds {', '.join(taken)}. Choose another --output_dir." if taken else None

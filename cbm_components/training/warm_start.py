@@ -10,6 +10,7 @@ from cbm_components.bundle.metadata import MODEL
 from cbm_components.bundle.shipped import find_bundle
 from cbm_components.bundle.trained import TrainedBundle
 from cbm_components.data.crops import Preprocessing
+from cbm_components.data.seen import NOTHING_SEEN, SeenLesions
 from cbm_components.errors import InputError
 from cbm_components.model.network import HybridCBM
 from cbm_components.model.weights import load_strictly, read_tensors
@@ -17,9 +18,9 @@ from cbm_components.model.weights import load_strictly, read_tensors
 logger = logging.getLogger(__name__)
 
 
-def lesions_seen_by(init_from: str | None) -> set[str]:
+def lesions_seen_by(init_from: str | None) -> SeenLesions:
     """The lesions that trained or validated the starting model, as far as it records them."""
-    return TrainedBundle(bundle_root=find_bundle(init_from)).seen_lesions() if init_from else set()
+    return TrainedBundle(bundle_root=find_bundle(init_from)).seen_lesions() if init_from else NOTHING_SEEN
 
 
 @torch.no_grad()

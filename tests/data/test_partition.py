@@ -7,6 +7,7 @@ import torch
 
 from cbm_components import LesionDataset, Partition, TrainingBatches
 from cbm_components.data.dataset import Case
+from cbm_components.data.seen import EarlierRun, SeenLesions
 from cbm_components.data.splits import draw_annotated_patients, draw_test_patients
 from tests.helpers import NAN, refused
 
@@ -101,6 +102,64 @@ def test_a_cohort_with_one_diagnosis_is_refused():
     cohort.labels[:, -1] = 0
     with refused("0 patients have a malignant lesion"):
         Partition(cohort=cohort)
+
+
+def first_patients(cohort, count):
+    return cohort.of_patients(set(sorted(cohort.patients)[:count]))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_starting_models_patients_keep_their_sides_at_any_fold(seed):
+    cohort = random_cohort(seed)
+    first = Partition(cohort=cohort, seed=seed, fold=seed % 5)
+    for fold in range(5):
+        again = Partition(cohort=cohort, seed=seed, fold=fold, seen_before=first.seen)
+        assert (again.roles, again.seen) == (first.roles, first.seen)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_no_patient_who_trained_an_ancestor_validates_as_the_cohort_grows(seed):
+    cohort, seen, trained = random_cohort(seed, states_split=True), SeenLesions(), set()
+    for generation, count in enumerate((35, 42, 200)):
+        part = Partition(cohort=first_patients(cohort, count), seed=generation, fold=generation, seen_before=seen)
+        assert not part.validation.patients & trained
+        assert len(part.validation.patients) == pytest.approx(len(part.train.patients) / 4, abs=2.5)
+        seen, trained = part.seen, trained | part.train.patients
+
+
+def test_lesions_that_only_recalibrated_a_model_are_dealt_as_new_ones():
+    cohort = random_cohort(0, states_split=True)
+    seen = SeenLesions().after_recalibration([case for case in cohort.cases if case.split == "train"])
+    for fold in range(5):
+        assert Partition(cohort=cohort, fold=fold, seen_before=seen).roles == Partition(cohort=cohort, fold=fold).roles
+
+
+def test_a_public_patient_is_known_in_another_copy_until_they_train():
+    cohort = random_cohort(0, states_split=True)
+    first = Partition(cohort=cohort)
+    seen = SeenLesions(
+        frozenset(first.train.patients | first.validation.patients), frozenset(first.validation.patients)
+    )
+    assert Partition(cohort=cohort, fold=3, seen_before=seen).roles == first.roles
+    later = seen.after_run(first.validation.cases, [])
+    assert not later.untrained
+
+
+def test_a_diagnosis_that_only_trained_patients_have_is_refused():
+    first = Partition(cohort=random_cohort(0, states_split=True))
+    with refused("every patient with a malignant lesion trained the model", "Add new patients"):
+        Partition(cohort=first.train, seen_before=first.seen)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_an_earlier_record_with_no_predictions_is_dealt_again_among_its_own_patients(seed):
+    cohort = random_cohort(seed)
+    first = Partition(cohort=first_patients(cohort, 45), seed=seed, fold=2)
+    seen = SeenLesions(first.seen.seen, earlier=EarlierRun(seed, 2))
+    grown = Partition(cohort=cohort, seed=seed, seen_before=seen)
+    assert grown.roles == Partition(cohort=cohort, seed=seed, seen_before=first.seen).roles
+    assert not seen.is_a_guess(cohort.cases)
+    assert seen.is_a_guess(first.train.cases)
 
 
 @pytest.mark.parametrize("annotated", [0, 3, 1000])

@@ -1,12 +1,14 @@
 """Fine-tuning and recalibrating a trained bundle."""
 
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
-from cbm_components import load_model
+from cbm_components import load_model, write_phantoms
 from tests.helpers import (
     BUNDLES,
     config_of,
@@ -49,6 +51,54 @@ def test_fine_tuning_refuses_what_does_not_fit_or_would_leak(run, cohort, tmp_pa
     edit_manifest(cohort, lambda row: {"split": "test"} if row["case_id"] == "phantom-0000" else {})
     with refused("1 test lesions, such as 'phantom-0000'"):
         train(tmp_path / "a", dataset_dir=cohort, init_from=run)
+
+
+def validation_cases(run):
+    return {row["case_id"] for row in read_rows(run / "predictions.csv") if row["split"] == "validation"}
+
+
+def test_a_fine_tuned_run_validates_where_its_start_did_and_evaluates_there_or_refuses(run, cohort, tmp_path, capsys):
+    tuned = tmp_path / "tuned"
+    metrics = train(tuned, dataset_dir=cohort, init_from=run, fold=4, seed=7)
+    assert validation_cases(tuned) == validation_cases(run)
+    assert "in place of fold 4" in capsys.readouterr().err
+    evaluate(tuned, dataset_dir=cohort, split="validation")
+    assert json.loads(capsys.readouterr().out)["validation"] == metrics["validation"]
+    (tuned / "run.json").unlink()
+    with refused("only the run.json of that run tells its validation patients"):
+        evaluate(tuned, dataset_dir=cohort, split="validation")
+
+
+def test_a_fold_as_dealt_is_evaluated_with_no_record(run, cohort, tmp_path, capsys):
+    metrics = train(tmp_path / "tuned", dataset_dir=cohort, init_from=run, fold=1, seed=3)
+    assert "in place of" not in capsys.readouterr().err
+    (tmp_path / "tuned" / "run.json").unlink()
+    evaluate(tmp_path / "tuned", dataset_dir=cohort, split="validation")
+    assert json.loads(capsys.readouterr().out)["validation"] == metrics["validation"]
+
+
+@pytest.mark.parametrize("has_predictions", [True, False])
+@pytest.mark.parametrize("name", ["format_2", "format_3"])
+def test_a_stored_run_is_fine_tuned_on_its_own_validation_patients(name, has_predictions, tmp_path, capsys):
+    stored = shutil.copytree(Path(__file__).parents[1] / "bundle" / "stored" / name, tmp_path / name)
+    expected, data = validation_cases(stored), tmp_path / "data"
+    write_phantoms(data, CONCEPTS, count=40)
+    edit_manifest(data, lambda row: {"round": ""})
+    if not has_predictions:
+        (stored / "predictions.csv").unlink()
+    settings = {"dataset_dir": data, "init_from": stored, "epochs": 1, "fold": 3}
+    train(tmp_path / "same", stored, base=settings)
+    assert validation_cases(tmp_path / "same") == expected
+    assert "may have trained it" not in capsys.readouterr().err
+
+    rows = read_rows(data / "manifest.csv")
+    gone = next(row for row in rows if row["split"] == "train" and row["case_id"] not in expected)
+    write_rows(data / "manifest.csv", [row for row in rows if row["patient_id"] != gone["patient_id"]])
+    train(tmp_path / "fewer", stored, base=settings)
+    if has_predictions:
+        assert validation_cases(tmp_path / "fewer") <= expected
+    else:
+        assert "may have trained it" in capsys.readouterr().err
 
 
 def test_recalibration_fits_another_prevalence_and_changes_no_concept(nodule_model, cohort, tmp_path, capsys):

@@ -109,4 +109,4 @@ def test_frozen_features_need_no_epoch_and_no_positive(cohort, tmp_path, prior):
 def test_seen_lesions_and_another_crop_are_told(nodule_model, cohort, tmp_path, capsys):
     train(tmp_path / "run", dataset_dir=cohort, init_from=nodule_model, fold=1, annotation_fraction=0.5)
     told = capsys.readouterr().err
-    assert all(phrase in told for phrase in ("flatter the validation", "--annotation_fraction hides", "knows crops"))
+    assert all(phrase in told for phrase in ("in place of fold 1", "--annotation_fraction hides", "knows crops"))

@@ -1,3 +1,4 @@
+import json
 import shutil
 import signal
 import subprocess
@@ -70,6 +71,15 @@ def test_a_run_resumes_only_with_its_own_settings_and_data(tmp_path, cohort):
     with refused("interrupted run with another data_fingerprint"):
         train(tmp_path / "run", dataset_dir=cohort)
     assert train(tmp_path / "run", dataset_dir=cohort, seed=1, overwrite=True)["seed"] == 1
+
+
+def test_a_run_that_release_0_3_began_resumes(tmp_path, capsys):
+    interrupt(tmp_path / "run", 2)
+    record = json.loads((path := tmp_path / "run" / "run.json").read_text())
+    del record["untrained_lesions"]
+    path.write_text(json.dumps(record))
+    train(tmp_path / "run")
+    assert "Resuming" in capsys.readouterr().err
 
 
 def test_a_finished_run_is_replaced_only_when_asked(run, pristine_run, cohort):
