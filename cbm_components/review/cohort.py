@@ -3,16 +3,23 @@
 import json
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from cbm_components.data.dataset import Case, content_of
+from cbm_components.data.images import image_digest
 from cbm_components.data.manifest import MANIFEST, Lesion, read_manifest
-from cbm_components.data.splits import draw_folds, draw_test_patients
+from cbm_components.data.partition import draw_roles, held_out_patients
+from cbm_components.data.seen import NOTHING_SEEN, SeenLesions
 from cbm_components.data.table import read_table
 from cbm_components.errors import InputError
+from cbm_components.files import digest, json_text, read_json, write_text
+from cbm_components.progress import progress_bar
 from cbm_components.review.refusals import NotFoundError
 
 MAX_LESIONS = 100_000
+_DIGESTS = "image_digests.json"
 
 
 def find_manifest(data: Path) -> Path:
@@ -38,16 +45,41 @@ def is_fully_labeled(lesion: Lesion) -> bool:
     return not any(map(math.isnan, lesion.labels[:-1]))
 
 
+def changed_at(image: Path) -> int | None:
+    """Stands in for a digest, which would mean reading every image at each start."""
+    try:
+        return image.stat().st_mtime_ns
+    except OSError:
+        return None
+
+
 class Cohort:
-    """A manifest, read once and never written.
+    """A manifest, read at the start and never written.
+
+    Args:
+        manifest: The lesions.
+        concepts: The model's.
+        seed: The model's.
+        fold: The model's.
+        seen: The record of the model that retraining starts from.
+        cache: A folder that keeps the images' digests for the next start.
 
     Attributes:
         has_diagnoses: Without them, lesions can be reviewed and exported, but not trained on.
-        roles: `train`, `validation` or `test` for each patient, as training with this `seed` and `fold` draws them.
+        roles: `train`, `validation` or `test` for each patient, as training on an export draws them.
     """
 
-    def __init__(self, manifest: Path, concepts: Sequence[str], *, seed: int, fold: int) -> None:
-        self.manifest, self.concepts, self.seed, self.fold = manifest, list(concepts), seed, fold
+    def __init__(
+        self,
+        manifest: Path,
+        concepts: Sequence[str],
+        *,
+        seed: int,
+        fold: int,
+        seen: SeenLesions = NOTHING_SEEN,
+        cache: Path | None = None,
+    ) -> None:
+        self.manifest, self.concepts, self.seed = manifest, list(concepts), seed
         table = read_table(manifest, "case_id")
         if len(table.rows) > MAX_LESIONS:
             raise InputError(f"{manifest} has {len(table.rows):,} rows, over the limit of {MAX_LESIONS:,}. Split it.")
@@ -57,7 +89,9 @@ class Cohort:
             cells = table.rows[lesion.row]  # without diagnoses these two go unread, but an export must keep them
             patient_id, split = cells.get("patient_id") or lesion.case_id, lesion.split or cells.get("split")
             self.lesions[lesion.case_id] = replace(lesion, patient_id=patient_id, split=split)
-        self.roles = self._draw_roles()
+        self.roles = {lesion.patient_id: "train" for lesion in self.lesions.values()}
+        if self.has_diagnoses:
+            self._divide(fold, seen, cache)
 
     def __getitem__(self, case_id: str) -> Lesion:
         if case_id not in self.lesions:
@@ -67,16 +101,31 @@ class Cohort:
     def with_role(self, *roles: str) -> list[Lesion]:
         return [lesion for lesion in self.lesions.values() if self.roles[lesion.patient_id] in roles]
 
-    def _draw_roles(self) -> dict[str, str]:
-        lesions = self.lesions.values()
-        patients = {lesion.patient_id for lesion in lesions}
-        if not self.has_diagnoses:
-            return dict.fromkeys(patients, "train")
-        if any(lesion.split for lesion in lesions):
-            test = {lesion.patient_id for lesion in lesions if lesion.split == "test"}
-        else:
-            test = draw_test_patients(patients, self.seed)
-        malignant = {lesion.patient_id for lesion in lesions if lesion.labels[-1]}
-        folds = draw_folds({patient: patient in malignant for patient in patients - test}, self.seed)
-        roles = {patient: "validation" if fold == self.fold else "train" for patient, fold in folds.items()}
-        return roles | dict.fromkeys(test, "test")
+    def _divide(self, fold: int, seen: SeenLesions, cache: Path | None) -> None:
+        """Give each patient a role, and each lesion a split, so that an export states the one that was used here."""
+        lesions = list(self.lesions.values())
+        contents = _contents(lesions, cache) if seen.seen else {}
+        cases = [Case(one.case_id, one.patient_id, one.split, contents.get(one.case_id, ""), False) for one in lesions]
+        if cases[0].split is None:
+            test = held_out_patients(cases, self.seed) - {case.patient_id for case in seen.among(cases)}
+            cases = [replace(case, split="test" if case.patient_id in test else "train") for case in cases]
+            self.lesions = {case.case_id: replace(self[case.case_id], split=case.split) for case in cases}
+        self.roles = draw_roles(cases, [lesion.labels[-1] for lesion in lesions], seed=self.seed, fold=fold, seen=seen)
+
+
+def _contents(lesions: Sequence[Lesion], cache: Path | None) -> dict[str, str]:
+    """The `Case.content` of each lesion whose image can be read, by `case_id`."""
+    digests: dict[str, str] = {}
+    with suppress(InputError):  # absent or damaged is a miss
+        digests = read_json(cache / _DIGESTS) if cache else {}
+    contents, kept = {}, len(digests)
+    for lesion in progress_bar("Finding the lesions that the model knows", lesions, unit="lesion"):
+        key = digest([str(lesion.image), lesion.series_uid, changed_at(lesion.image)])[:20]
+        with suppress(InputError, OSError):  # the reader is told on opening it
+            if key not in digests:
+                digests[key] = image_digest(lesion.image, lesion.series_uid)
+            contents[lesion.case_id] = content_of(lesion, digests[key])
+    if cache and len(digests) > kept:
+        with suppress(InputError):  # a store that cannot be written is refused by its own name
+            write_text(cache / _DIGESTS, json_text(digests))
+    return contents

@@ -33,15 +33,18 @@ def export_reviews(folder: Path, annotations: Annotations, bundle: TrainedBundle
     return shlex.join(["python", "-m", "monai.bundle", "run", "training", *words])
 
 
+def can_fine_tune(bundle: TrainedBundle) -> bool:
+    """The config of a format 1 bundle cannot, and trains from the start."""
+    return "init_from" in read_json(bundle.root / "configs" / "train.json")
+
+
 def training_options(folder: Path, bundle: TrainedBundle) -> dict[str, Any]:
     """The bundle runner's options that fine-tune `bundle` on `folder`, with the folds that it was trained with."""
     # Absolute, since --init_from would take a folder called lidc for the shipped model.
     root, folder = bundle.root.absolute(), folder.absolute()
-    config_file = root / "configs" / "train.json"
     return {
-        "config_file": str(config_file),
-        # A format 1 bundle cannot be fine-tuned, and trains from the start.
-        **({"init_from": str(root)} if "init_from" in read_json(config_file) else {}),
+        "config_file": str(root / "configs" / "train.json"),
+        **({"init_from": str(root)} if can_fine_tune(bundle) else {}),
         "dataset_dir": str(folder),
         "prior": str(folder / PRIOR),
         "annotation_fraction": 1,

@@ -31,7 +31,8 @@ def main(arguments: Sequence[str]) -> None:
     threading.Thread(target=_end_with_the_server, daemon=True).start()
     os.nice(10)  # the reader goes first
     try:
-        validation = _train(folder, TrainedBundle(bundle_root=original), int(arguments[3] or 0))
+        train, validation = _train(folder, TrainedBundle(bundle_root=original), int(arguments[3] or 0))
+        validation = _fair_to_both(train, validation, TrainedBundle(bundle_root=served))
         _report(folder, "Comparing the two models", 1)
         comparison = {
             "lesions": len(validation),
@@ -55,8 +56,8 @@ def _end_with_the_server() -> None:
     os._exit(1)
 
 
-def _train(folder: Path, original: TrainedBundle, epochs: int) -> LesionDataset:
-    """Train into the run's folder, and return the validation lesions."""
+def _train(folder: Path, original: TrainedBundle, epochs: int) -> tuple[LesionDataset, LesionDataset]:
+    """Train into the run's folder, and return the training and the validation lesions."""
     options = training_options(folder, original)
     if epochs:
         options["epochs"] = epochs
@@ -70,7 +71,13 @@ def _train(folder: Path, original: TrainedBundle, epochs: int) -> LesionDataset:
 
     workflow.trainer.add_event_handler(Events.EPOCH_STARTED, report_epoch)
     workflow.run()
-    return workflow.val_dataset
+    return workflow.train_dataset, workflow.val_dataset
+
+
+def _fair_to_both(train: LesionDataset, validation: LesionDataset, served: TrainedBundle) -> LesionDataset:
+    """Once the manifest has changed, an accepted retraining may have trained on patients who now validate."""
+    cases, diagnoses = [*train.cases, *validation.cases], train.diagnoses + validation.diagnoses
+    return validation.of_patients(validation.patients - served.seen_lesions().trained_patients(cases, diagnoses))
 
 
 @torch.inference_mode()

@@ -14,7 +14,7 @@ import numpy as np
 from cbm_components.errors import did_you_mean
 from cbm_components.files import digest, replacing
 from cbm_components.review.annotations import Annotations
-from cbm_components.review.cohort import identity_of, is_fully_labeled
+from cbm_components.review.cohort import changed_at, identity_of, is_fully_labeled
 from cbm_components.review.refusals import NotFoundError
 from cbm_components.review.served import ServedModel
 from cbm_components.review.strategies import STRATEGIES, rank_patients, shuffled
@@ -35,7 +35,7 @@ class Worklist:
     def __init__(self, annotations: Annotations, served: ServedModel, cache: Path) -> None:
         self.annotations, self.cohort, self.served = annotations, annotations.cohort, served
         self._lesions = self.cohort.with_role("train")
-        rows = [(lesion.patient_id, identity_of(lesion), _changed_at(lesion.image)) for lesion in self._lesions]
+        rows = [(lesion.patient_id, identity_of(lesion), changed_at(lesion.image)) for lesion in self._lesions]
         self._cache = cache / f"{digest([served.id, rows])[:16]}.npz"
         self._orders: dict[str, list[str]] = {}
         self._claims: dict[str, tuple[str, float]] = {}
@@ -136,11 +136,3 @@ class Worklist:
             places[patient] = (group(patient), pace * next(counters[group(patient), roles[patient]]), pace)
         lesions = sorted(self.cohort.lesions.values(), key=lambda lesion: places[lesion.patient_id])
         return [lesion.case_id for lesion in lesions]
-
-
-def _changed_at(image: Path) -> int | None:
-    """Stands in for a digest, which would mean reading every image at each start."""
-    try:
-        return image.stat().st_mtime_ns
-    except OSError:
-        return None

@@ -7,10 +7,11 @@ import threading
 from pathlib import Path
 from typing import Any
 
+from cbm_components.data.seen import NOTHING_SEEN
 from cbm_components.errors import InputError
 from cbm_components.review.annotations import Annotations
 from cbm_components.review.cohort import Cohort
-from cbm_components.review.export import export_reviews
+from cbm_components.review.export import can_fine_tune, export_reviews
 from cbm_components.review.refusals import ConflictError
 from cbm_components.review.retraining import Retraining, next_number
 from cbm_components.review.served import ServedModel
@@ -18,12 +19,21 @@ from cbm_components.review.store import ReviewStore
 from cbm_components.review.worklist import Worklist
 from cbm_components.training.folder_lock import FolderLock
 
+_CACHE = ".cbm-cache"
 _LESIONS_TRIED_AT_START = 3
 
 
-def open_cohort(manifest: Path, served: ServedModel) -> Cohort:
-    training = served.model.bundle.training
-    return Cohort(manifest, served.model.concepts, seed=training["seed"], fold=training["fold"])
+def open_cohort(manifest: Path, served: ServedModel, store: Path | None = None) -> Cohort:
+    """The lesions, divided as retraining will divide them. With a `store`, only new images are read for that."""
+    bundle = served.model.bundle
+    return Cohort(
+        manifest,
+        served.model.concepts,
+        seed=bundle.training["seed"],
+        fold=bundle.training["fold"],
+        seen=bundle.seen_lesions() if can_fine_tune(bundle) else NOTHING_SEEN,
+        cache=store / _CACHE if store else None,
+    )
 
 
 class Workspace:
@@ -43,14 +53,14 @@ class Workspace:
     def __init__(self, model: str | Path, manifest: Path, folder: Path, *, epochs: int | None = None) -> None:
         self.folder, self.original = folder.absolute(), ServedModel(model)
         self.name = re.sub(r"[^\w.-]+", "_", self.original.root.resolve().name, flags=re.ASCII)
-        self.cohort = open_cohort(manifest, self.original)
+        self.cohort = open_cohort(manifest, self.original, self.folder)
         self._require_a_fitting_lesion()
         self._folder_lock = FolderLock(self.folder, holder="server", option="--store")
         self._folder_lock.acquire()
         self.store = ReviewStore(self.folder)
         self.annotations = Annotations(self.cohort, self.store)
         self.retraining = Retraining(self.folder / "retrained", self.annotations, self.original, epochs)
-        self._cache = self.folder / ".cbm-cache"
+        self._cache = self.folder / _CACHE
         self.scratch = self._cache / "scratch"
         self._lock = threading.Lock()
         accepted = [run for run, is_accepted in self.store.decisions(self.original.id) if is_accepted]

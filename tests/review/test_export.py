@@ -9,9 +9,13 @@ from monai.bundle import run
 from cbm_components import CTCrop, Partition, TrainedBundle, load_cohort
 from cbm_components.cli import main
 from cbm_components.model.prior_file import read_prior
+from cbm_components.review.annotations import Annotations
 from cbm_components.review.cohort import Cohort
 from cbm_components.review.export import export_reviews
-from tests.helpers import NODULE, edit_manifest, read_json, read_rows, refused, write_rows
+from cbm_components.review.served import ServedModel
+from cbm_components.review.store import ReviewStore
+from cbm_components.review.workspace import open_cohort
+from tests.helpers import NODULE, edit_manifest, read_json, read_rows, refused, train, write_rows
 from tests.review.serving import in_thread
 
 SEEN = {"blind": False, "model": "0" * 12}
@@ -29,6 +33,40 @@ def test_patients_have_the_roles_that_training_gives_them(cohort, concepts, has_
     assert Cohort(cohort / "manifest.csv", concepts, seed=3, fold=2).roles == expected
 
 
+def train_as_printed(command):
+    words = shlex.split(command)[5:]
+    options = {flag[2:]: yaml.safe_load(value) for flag, value in zip(words[::2], words[1::2], strict=True)}
+    run("training", **options, epochs=1, output_dir="trained")
+
+
+def test_an_export_of_a_grown_manifest_with_no_split_trains_with_the_reviews_roles(cohort, tmp_path):
+    manifest, rows = cohort / "manifest.csv", read_rows(cohort / "manifest.csv")
+    write_rows(manifest, [{**row, "split": "train"} for row in rows[:40]])
+    train(tmp_path / "model", dataset_dir=cohort)
+    validated = {row["case_id"] for row in read_rows(tmp_path / "model/predictions.csv")}
+    trained = {row["patient_id"] for row in rows[:40] if row["case_id"] not in validated}
+    write_rows(manifest, [{key: row[key] for key in row if key != "split"} for row in rows])
+    served = ServedModel(tmp_path / "model")
+    reviewed = open_cohort(manifest, served)
+    assert {reviewed.roles[patient] for patient in trained} == {"train"}
+
+    annotations = Annotations(reviewed, ReviewStore(tmp_path))
+    train_as_printed(export_reviews(Path("out"), annotations, served.model.bundle))
+    scored = {row["case_id"]: row["split"] for row in read_rows(Path("trained/predictions.csv"))}
+    assert scored == {one.case_id: role for role in ("validation", "test") for one in reviewed.with_role(role)}
+    assert set(scored.values()) == {"validation", "test"}
+
+
+def test_a_restart_reads_only_changed_images_to_divide_the_patients(nodule_model, cohort, tmp_path, monkeypatch):
+    served, read = ServedModel(nodule_model), []
+    roles = open_cohort(cohort / "manifest.csv", served, tmp_path).roles
+    monkeypatch.setattr("cbm_components.review.cohort.image_digest", lambda image, _: read.append(image.name) or "")
+    assert open_cohort(cohort / "manifest.csv", served, tmp_path).roles == roles
+    (cohort / "phantom-0007.nii").touch()
+    open_cohort(cohort / "manifest.csv", served, tmp_path)
+    assert read == ["phantom-0007.nii"]
+
+
 def test_an_export_trains_with_the_printed_command(unannotated, open_annotations, nodule_model, tmp_path, capsys):
     annotations = open_annotations()
     cases = [lesion.case_id for lesion in annotations.cohort.with_role("train")[:5]]
@@ -39,9 +77,7 @@ def test_an_export_trains_with_the_printed_command(unannotated, open_annotations
     assert {row["case_id"] for row in rows if row["spiculation"] == "1"} == set(cases)
     assert not any(row["round"] for row in rows)
 
-    words = shlex.split(capsys.readouterr().out)[5:]
-    options = {flag[2:]: yaml.safe_load(value) for flag, value in zip(words[::2], words[1::2], strict=True)}
-    run("training", **options, epochs=1, output_dir="trained")
+    train_as_printed(capsys.readouterr().out)
     assert read_json("trained/metrics.json")["train"]["annotated_lesions"] == 5
 
 

@@ -115,6 +115,29 @@ def test_a_kill_during_saves_and_training_loses_no_acknowledged_review(nodule_mo
         assert not client.train_status(check_if_running=True)
 
 
+def test_models_are_compared_on_no_patient_who_trained_the_served_one(cohort, tmp_path):
+    def retrain(api, run):
+        api.json("POST", "/train/model")
+        status = api.wait_for_training(lambda status: status["status"] != "RUNNING")
+        predictions = read_rows(cohort / "reviews" / "retrained" / str(run) / "bundle" / "predictions.csv")
+        return status["comparison"], {row["case_id"] for row in predictions}
+
+    manifest = cohort / "manifest.csv"
+    rows = [{**row, "split": "train"} for row in read_rows(manifest)]
+    write_rows(manifest, rows[:20])
+    train(tmp_path / "model", dataset_dir=cohort)
+    write_rows(manifest, rows[:50])
+    with in_thread(tmp_path / "model", cohort, epochs=1) as api:
+        _, validated = retrain(api, 1)
+        api.json("POST", "/review/model", json={"client_id": "Ann", "run": 1, "accept": True})
+    write_rows(manifest, rows)
+    with in_thread(tmp_path / "model", cohort, epochs=1) as api:
+        comparison, validation = retrain(api, 2)
+    trained = {row["case_id"] for row in rows[:50]} - validated
+    assert validation & trained
+    assert comparison["lesions"] == len(validation - trained)
+
+
 def test_a_refused_training_tells_its_cause(nodule_model, cohort):
     write_rows(cohort / "manifest.csv", read_rows(cohort / "manifest.csv")[:4])
     with in_thread(nodule_model, cohort) as api:
