@@ -28,6 +28,7 @@ from cbm_components.data.splits import FOLDS
 from cbm_components.files import read_json, write_text
 from cbm_components.review.strategies import STRATEGIES, rank_patients
 from cbm_components.study.cohort import load_stored_cohort, store_cohort
+from cbm_components.study.grid import heads_only
 from cbm_components.study.jobs import open_workflow
 
 FRACTIONS = (0.025, 0.05, 0.1)
@@ -52,18 +53,14 @@ class Loop:
         self.stored = store_cohort(recipe, folder / "cohort", keep_pixels=False)
         self.seed, self.folder = seed, folder / "run"
         self.lesions = Partition(cohort=self.stored.lesions, fold=seed % FOLDS, seed=seed).train
-        targets = [handler["_target_"] for handler in recipe["train#handlers"]]
         self.overrides: dict[str, Any] = {
             "seed": seed,
             "fold": seed % FOLDS,
             "evaluate_test": False,
             "output_dir": str(self.folder),
             "overwrite": True,
-            f"train#handlers#{targets.index('cbm_components.BundleWriter')}#keep_backbone": False,
+            **heads_only(recipe.get(), self.stored),
         }
-        if (features := self.lesions.features) is not None:
-            absent = "cbm_components.study.cohort.AbsentBackbone"
-            self.overrides["network_def#backbone"] = {"_target_": absent, "num_features": features.shape[-1]}
 
     def train(self, annotated: set[str]) -> tuple[Row, np.ndarray, np.ndarray]:
         """The scores, and the training lesions' concept probabilities and features."""

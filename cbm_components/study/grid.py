@@ -1,6 +1,6 @@
 """From arms to jobs, each filed under its settings and data."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,8 @@ from cbm_components.study.design import Arm
 from cbm_components.study.jobs import Job
 from cbm_components.study.spec import Spec
 
+_COHORT_MODULE = "cbm_components.study.cohort"
+
 
 def shared_overrides(spec: Spec) -> dict[str, Any]:
     """What all runs have in common, with paths that hold in a worker's directory too."""
@@ -26,6 +28,20 @@ def shared_overrides(spec: Spec) -> dict[str, Any]:
     if settings.get("init_from"):
         settings["init_from"] = str(find_bundle(settings["init_from"]).resolve())
     return {**settings, "dataset_dir": spec.dataset_dir and str(spec.dataset_dir.resolve())}
+
+
+def heads_only(config: Mapping[str, Any], cohort: StoredCohort) -> dict[str, Any]:
+    """Overrides for a run that keeps no backbone. They save time and space, and change no result."""
+    writer = handler_names(config).index("cbm_components.BundleWriter")
+    overrides: dict[str, Any] = {f"train#handlers#{writer}#keep_backbone": False}
+    if (features := cohort.lesions.features) is not None and not config.get("init_from"):
+        absent = {"_target_": f"{_COHORT_MODULE}.AbsentBackbone", "num_features": features.shape[-1]}
+        overrides["network_def#backbone"] = absent
+    return overrides
+
+
+def handler_names(config: Mapping[str, Any]) -> list[str]:
+    return [handler.get("_target_") for handler in config["train"]["handlers"]]
 
 
 class Grid:
@@ -43,7 +59,9 @@ class Grid:
         self.cohort = cohort
         self.folder = folder
         self.config = {key: value for key, value in recipe.get().items() if key not in ("_meta_", *LOCAL_SETTINGS)}
-        self._shared = {**shared_overrides(spec), **self._plumbing()}
+        stored = {"_target_": f"{_COHORT_MODULE}.load_stored_cohort", "path": str(cohort.path)}
+        savings = {} if spec.keep_models else heads_only(self.config, cohort)
+        self._shared = {**shared_overrides(spec), "cohort": stored, **savings}
         self._jobs: dict[Arm, list[Job]] = {}
 
     def jobs_of(self, arm: Arm) -> list[Job]:
@@ -77,17 +95,3 @@ class Grid:
             **config,
             **{name: float(config[name]) for name in ("lambda_d", "lambda_r") if type(config[name]) is int},
         }
-
-    def _plumbing(self) -> dict[str, Any]:
-        """Overrides that save time and space and change no result."""
-        package, features = "cbm_components.study.cohort", self.cohort.lesions.features
-        overrides: dict[str, Any] = {
-            "cohort": {"_target_": f"{package}.load_stored_cohort", "path": str(self.cohort.path)}
-        }
-        if not self.spec.keep_models:
-            targets = [handler.get("_target_") for handler in self.config["train"]["handlers"]]
-            overrides[f"train#handlers#{targets.index('cbm_components.BundleWriter')}#keep_backbone"] = False
-            if features is not None and not self.config.get("init_from"):
-                absent = {"_target_": f"{package}.AbsentBackbone", "num_features": features.shape[-1]}
-                overrides["network_def#backbone"] = absent
-        return overrides
