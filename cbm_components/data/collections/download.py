@@ -1,8 +1,6 @@
 """What a download holds. Downloaders name folders and files as they please, so series are found by their headers."""
 
-import os
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -12,6 +10,7 @@ from pydicom.misc import is_dicom as starts_as_dicom
 from cbm_components.data.collections.jobs import IMAGES, RECORDS, Job, Row, run_jobs
 from cbm_components.data.images import is_dicom
 from cbm_components.data.images.dicom_files import DicomFile, find_dicom_files
+from cbm_components.data.images.folders import walk_folders
 from cbm_components.data.images.image import decoding
 from cbm_components.errors import InputError
 
@@ -56,7 +55,7 @@ class Download:
         self.source = source
         self._top = source.absolute() if source.is_dir() else source.absolute().parent
         if source.is_dir():
-            self.folders = dict(_walk(self._top))
+            self.folders = _downloaded_folders(self._top)
         elif source.is_file() and _is_zip(source.name):
             self.folders = {self._top: [source.name]}
         else:
@@ -81,23 +80,16 @@ class Download:
         return series, unreadable
 
 
-def _walk(top: Path) -> Iterator[tuple[Path, list[str]]]:
-    def refuse(error: OSError) -> None:
+def _downloaded_folders(top: Path) -> dict[Path, list[str]]:
+    """Without what is hidden, and without the images that `cbm prepare` wrote."""
+    try:
+        return {
+            folder: names
+            for folder, names in walk_folders(top, lambda name: not name.startswith(".") and name != "lost+found")
+            if not (folder.name == IMAGES and (folder.parent / RECORDS).is_dir())
+        }
+    except OSError as error:
         raise InputError(f"Cannot list {error.filename}: {error.strerror}. Check its permissions.") from error
-
-    seen = set()  # links are followed, and may form a loop
-    for parent, children, names in os.walk(top, onerror=refuse, followlinks=True):
-        folder = Path(parent)
-        is_new = folder.resolve() not in seen
-        seen.add(folder.resolve())
-        children[:] = _visible(children) if is_new else []
-        is_our_own = folder.name == IMAGES and (folder.parent / RECORDS).is_dir()
-        if is_new and not is_our_own:
-            yield folder, _visible(names)
-
-
-def _visible(names: list[str]) -> list[str]:
-    return sorted(name for name in names if not name.startswith(".") and name != "lost+found")
 
 
 def _is_zip(name: str) -> bool:

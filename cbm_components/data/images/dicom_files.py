@@ -2,7 +2,6 @@
 
 import io
 import itertools
-import os
 import warnings
 import zipfile
 import zlib
@@ -18,6 +17,7 @@ import pydicom
 from pydicom.pixels import pixel_array
 from pydicom.uid import DeflatedExplicitVRLittleEndian
 
+from cbm_components.data.images.folders import walk_folders
 from cbm_components.data.images.image import decoding
 from cbm_components.errors import InputError
 
@@ -72,7 +72,7 @@ class DicomFile:
 def find_dicom_files(path: Path) -> list[DicomFile]:
     """The DICOM files at `path`, by content. Other files are passed over, unless they are named `.dcm`."""
     if path.is_dir():
-        names = sorted(_at_most_max_files(_walk(path)))
+        names = sorted(_at_most_max_files(_file_names(path)))
         entries = [(name, partial((path / name).open, "rb")) for name in names]
     elif path.suffix.lower() == ".zip":
         entries = _zip_entries(path)
@@ -82,17 +82,13 @@ def find_dicom_files(path: Path) -> list[DicomFile]:
     return [file for file in files if file]
 
 
-def _walk(folder: Path) -> Iterator[str]:
-    def refuse(error: OSError) -> None:
+def _file_names(top: Path) -> Iterator[str]:
+    try:
+        for folder, names in walk_folders(top):
+            inside = folder.relative_to(top)
+            yield from ((inside / name).as_posix() for name in names if (folder / name).is_file())
+    except OSError as error:
         raise InputError(f"cannot be listed in full: {error}. Check its permissions.") from error
-
-    entered = {folder.resolve()}
-    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        targets = {Path(parent, name).resolve(): name for name in folders}
-        folders[:] = [name for target, name in targets.items() if target not in entered]  # links may form a loop
-        entered.update(targets)
-        inside = Path(parent).relative_to(folder)
-        yield from ((inside / name).as_posix() for name in names if Path(parent, name).is_file())
 
 
 def _at_most_max_files(entries: Iterable[Any]) -> list[Any]:
