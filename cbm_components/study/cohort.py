@@ -1,7 +1,7 @@
 """A study's lesions, decoded and embedded once and then shared by all its runs."""
 
 from dataclasses import astuple, dataclass, replace
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from cbm_components import __version__
 from cbm_components.bundle.metadata import MODEL
 from cbm_components.bundle.shipped import find_bundle
 from cbm_components.data.dataset import Case, LesionDataset, manifest_in
-from cbm_components.data.images import image_digest
+from cbm_components.data.images import hashing_once, image_digest
 from cbm_components.data.manifest import BadRow, Lesion, read_manifest
 from cbm_components.data.reading import read_rows
 from cbm_components.errors import InputError, first_line, refuse_all
@@ -53,6 +53,7 @@ class AbsentBackbone(Backbone):
         """The weights have done their work already."""
 
 
+@hashing_once()  # for the key, and then for each lesion's content
 def store_cohort(recipe: ConfigParser, folder: Path, *, keep_pixels: bool) -> StoredCohort:
     """Read the recipe's cohort into `folder`, unless it is there already."""
     is_frozen = recipe.get("frozen", False)
@@ -95,10 +96,9 @@ def _read(path: Path) -> dict[str, Any]:
 def _data_digest(recipe: ConfigParser) -> str:
     """Of every image's bytes, position and label, and of how it is cropped. No image is decoded for it."""
     concepts, preprocessing = recipe["concepts"], recipe.get_parsed_content("preprocessing")
-    image_digests = cache(image_digest)
 
     def describe(lesion: Lesion) -> str:
-        image = image_digests(lesion.image, lesion.series_uid)
+        image = image_digest(lesion.image, lesion.series_uid)
         return digest(
             [lesion.case_id, lesion.patient_id, lesion.split, image, lesion.center, lesion.box, lesion.labels]
         )

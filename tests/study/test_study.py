@@ -20,6 +20,7 @@ from sklearn.metrics import roc_auc_score
 
 from cbm_components import load_model
 from cbm_components.cli import main
+from cbm_components.data import images
 from cbm_components.study import conduct, jobs
 from cbm_components.study.workers import LocalExecutor, Workers
 from tests.helpers import BUNDLES, SCRATCH, config_of, edit_manifest, read_json, read_rows, train, write_rows
@@ -213,6 +214,12 @@ def test_a_finished_run_is_reused_until_anything_that_decides_it_changes(cohort,
             patch.setattr(conduct, "write_report", lambda *given: [])
             study("out", **keys)
         first = finished("out")
+
+
+def test_each_image_is_hashed_once(pristine_cohort):
+    with mock.patch.object(images, "file_digest", wraps=images.file_digest) as hashed:
+        study("out", "--dry_run", **TINY, dataset_dir=pristine_cohort)
+    assert hashed.call_count == 60
 
 
 def test_an_edit_during_a_study_and_a_later_dry_run_change_nothing(pristine_cohort, tmp_path, monkeypatch):

@@ -3,6 +3,9 @@
 A refusal here ends a sentence that the caller begins with the image's name.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 from cbm_components.data.images import dicom_ct, dicom_mammogram, nifti, png_jpeg
@@ -11,7 +14,7 @@ from cbm_components.data.images.image import Picture, Volume
 from cbm_components.errors import InputError
 from cbm_components.files import digest, file_digest
 
-__all__ = ["Picture", "Volume", "image_digest", "is_dicom", "open_volume", "read_picture"]
+__all__ = ["Picture", "Volume", "hashing_once", "image_digest", "is_dicom", "open_volume", "read_picture"]
 
 
 def read_picture(path: Path, series_uid: str | None = None) -> Picture:
@@ -39,10 +42,27 @@ def is_dicom(path: Path) -> bool:
 
 def image_digest(path: Path, series_uid: str | None = None) -> str:
     """Changes with the image's bytes, and not with its name or with other kinds of file in its folder."""
+    return _hashers[-1](path, series_uid)
+
+
+@contextmanager
+def hashing_once() -> Iterator[None]:
+    """Within the block, in all threads, `image_digest` reads an image once and takes it not to change."""
+    _hashers.append(cache(_hash))
+    try:
+        yield
+    finally:
+        _hashers.pop()
+
+
+def _hash(path: Path, series_uid: str | None) -> str:
     if not is_dicom(path):
         return file_digest(path)
     files = [path / file.name for file in find_dicom_files(path)] if path.is_dir() else [path]
     return digest([sorted(map(file_digest, files)), series_uid])
+
+
+_hashers = [_hash]
 
 
 def _has_suffix(path: Path, suffixes: tuple[str, ...]) -> bool:
