@@ -14,6 +14,7 @@ from monai.bundle import ConfigParser
 from tqdm import tqdm
 
 from cbm_components.errors import InputError, find_refusal, first_line
+from cbm_components.model.prior_file import read_prior
 from cbm_components.progress import progress_bar
 from cbm_components.study.cohort import store_cohort
 from cbm_components.study.design import Design
@@ -29,7 +30,7 @@ from cbm_components.study.workers import Workers, open_workers
 
 def conduct(spec: Spec, *, dry_run: bool = False) -> None:
     """Train what is not yet trained, and write the report. If a run failed, raise `InputError` after that."""
-    _open_recipe(spec)  # so that a wrong setting is refused before anything is written
+    _check_files(spec)
     with open_workers(spec) as workers, claimed(spec):
         out, fixed = spec.output_dir.resolve(), with_own_copies(spec)
         recipe = _open_recipe(fixed)
@@ -54,6 +55,14 @@ def conduct(spec: Spec, *, dry_run: bool = False) -> None:
         raise InputError(
             f"{missing} of {len(jobs)} runs failed, as the report says. Run the study again to retry them."
         )
+
+
+def _check_files(spec: Spec) -> None:
+    """Refuse a wrong setting or prior before any image is read, and name the user's file, not the study's copy."""
+    concepts = _open_recipe(spec)["concepts"]
+    for prior in dict.fromkeys(arm.prior for arm in Design(spec).arms if arm.method == "hybrid"):
+        if path := spec.prior_file(prior):
+            read_prior(path, concepts, 0.5)
 
 
 def _open_recipe(spec: Spec) -> ConfigParser:

@@ -7,8 +7,6 @@ from typing import Any
 from monai.bundle import ConfigParser
 
 from cbm_components.bundle.configs import LOCAL_SETTINGS
-from cbm_components.bundle.metadata import MANUAL_PRIOR
-from cbm_components.bundle.options import PRIOR_SOURCES
 from cbm_components.bundle.shipped import find_bundle
 from cbm_components.files import digest
 from cbm_components.model.prior_file import read_prior
@@ -88,8 +86,7 @@ class Grid:
         config = {**self.config, **options}
         if options["method"] != "hybrid":
             return {**config, **dict.fromkeys(("prior", "prior_init", "lambda_d", "lambda_r"))}
-        if options["prior"] == "manual" or options["prior"] not in PRIOR_SOURCES:
-            path = self.spec.bundle / MANUAL_PRIOR if options["prior"] == "manual" else options["prior"]
+        if path := self.spec.prior_file(options["prior"]):
             config["prior"] = read_prior(path, self.cohort.lesions.concepts, 0.5).as_dict()
         return {
             **config,

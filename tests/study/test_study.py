@@ -344,6 +344,14 @@ def test_a_study_refuses_a_wrong_setting_and_a_folder_of_other_results(tmp_path)
         study(tmp_path, **TINY)
 
 
+def test_a_wrong_prior_is_refused_under_its_own_name_before_anything_is_written(tmp_path):
+    Path("prior.yaml").write_text("concepts: {round: {benign: 0.5, malignant: 0.2}}")
+    with pytest.raises(SystemExit) as refusal:
+        study("out", **TINY, prior="prior.yaml")
+    assert str(tmp_path / "prior.yaml") in str(refusal.value)
+    assert not Path("out").exists()
+
+
 def test_a_local_workers_death_costs_one_task():
     executor = LocalExecutor([None])
     doomed, later = executor.submit(os._exit, 1), executor.submit(abs, -2)
