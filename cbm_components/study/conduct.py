@@ -37,7 +37,7 @@ def conduct(spec: Spec, *, dry_run: bool = False) -> None:
         torch.manual_seed(spec.seed)  # a frozen backbone may have random weights
         grid = Grid(fixed, recipe, store_cohort(recipe, out / COHORT, keep_pixels=spec.keep_models), out / RUNS)
         evidence = Evidence(grid)
-        design = _design(evidence)
+        design = _design(evidence, recipe)
         _announce(grid, _with_likely_selection(evidence, design), workers)
         if dry_run:
             return
@@ -76,7 +76,7 @@ def _open_recipe(spec: Spec) -> ConfigParser:
         raise
 
 
-def _design(evidence: Evidence) -> Design:
+def _design(evidence: Evidence, recipe: ConfigParser) -> Design:
     """The arms, once all that would spoil the report hours later has been refused."""
     spec = evidence.spec
     if evidence.test.labels[:, -1].unique().numel() < 2:
@@ -84,19 +84,25 @@ def _design(evidence: Evidence) -> Design:
             f"The test split has {len(evidence.test)} lesions, and needs both benign and malignant ones. "
             "Mark more rows as test, or remove the split column to have it drawn."
         )
-    config = evidence.grid.config
-    if {"ablations", "drift"} & {*spec.experiments} and not (config["prior_init"] and config["lambda_r"]):
+    config, ablates = evidence.grid.config, bool({"ablations", "drift"} & {*spec.experiments})
+    if ablates and not (config["prior_init"] and config["lambda_r"]):
         raise InputError(
             "The ablations and drift experiments remove the prior start and the anchor, but prior_init or lambda_r "
             "has one off already. Drop that setting, or those experiments."
         )
     _ = evidence.vlm_probabilities
-    design = Design(
-        spec, [fraction for fraction in (0, *spec.fractions, 1) if 0 in evidence.annotated_patients(fraction)]
-    )
+    unannotated = [fraction for fraction in (0, *spec.fractions, 1) if 0 in evidence.annotated_patients(fraction)]
+    design = Design(spec, unannotated, start_matters=not (ablates and _fits_heads(recipe)))
     if not design.curves:
         raise InputError("At these fractions some fold has no annotation for the annotated prior. Add a larger one.")
     return design
+
+
+def _fits_heads(recipe: ConfigParser) -> bool:
+    """Whether `HeadFitter` will act. It leaves the heads of a random backbone to the epochs."""
+    if "fit_heads" not in recipe:  # a bundle from before format 3
+        return False
+    return recipe["frozen"] or (recipe["fit_heads"] and recipe.get_parsed_content("network").backbone.is_trained)
 
 
 def _with_likely_selection(evidence: Evidence, design: Design) -> Design:

@@ -48,11 +48,13 @@ class Design:
     Attributes:
         unannotated: The fractions at which some fold has no annotation, and so no `annotated` prior.
         lambda_d: The one selected on validation, or None for the recipe's.
+        start_matters: False if the heads are fitted to convergence, so that a random start would repeat the main arm.
     """
 
     spec: Spec
     unannotated: Collection[float] = (0,)
     lambda_d: float | None = None
+    start_matters: bool = True
 
     @property
     def low_fractions(self) -> list[float]:
@@ -136,6 +138,8 @@ class Design:
     def _is_possible(self, arm: Arm) -> bool:
         if arm.method != "hybrid":
             return True
+        if arm.prior_init is False and not self.start_matters:
+            return False
         if arm.prior == "data":  # where it is the study's own, its refusal says what to do
             return 1 not in self.unannotated or self.spec.prior == "data"
         return arm.prior != "annotated" or arm.fraction not in self.unannotated

@@ -30,16 +30,12 @@ def shared_overrides(spec: Spec) -> dict[str, Any]:
 
 def heads_only(config: Mapping[str, Any], cohort: StoredCohort) -> dict[str, Any]:
     """Overrides for a run that keeps no backbone. They save time and space, and change no result."""
-    writer = handler_names(config).index("cbm_components.BundleWriter")
+    writer = [handler.get("_target_") for handler in config["train"]["handlers"]].index("cbm_components.BundleWriter")
     overrides: dict[str, Any] = {f"train#handlers#{writer}#keep_backbone": False}
     if (features := cohort.lesions.features) is not None and not config.get("init_from"):
         absent = {"_target_": f"{_COHORT_MODULE}.AbsentBackbone", "num_features": features.shape[-1]}
         overrides["network_def#backbone"] = absent
     return overrides
-
-
-def handler_names(config: Mapping[str, Any]) -> list[str]:
-    return [handler.get("_target_") for handler in config["train"]["handlers"]]
 
 
 class Grid:

@@ -328,6 +328,16 @@ def test_frozen_features_are_computed_once_and_a_kept_model_predicts_as_its_run_
             assert value == pytest.approx(float(row[name]), abs=1e-3)
 
 
+def test_fitted_heads_are_not_tried_from_a_random_start(whole, pristine_cohort):
+    keys = {"fractions": [0], "experiments": ["ablations", "drift"], "settings": {**SETTINGS, "frozen": True}}
+    study("out", **TINY | keys, dataset_dir=pristine_cohort)
+    for folder, is_tried in ((Path("out"), False), (whole[0], True)):
+        for name in ("ablations", "drift"):
+            assert ("random start" in [row["variant"] for row in table(folder, name)]) is is_tried
+        page = (folder / "report.html").read_text()
+        assert ("random start is not tried" not in page) is ("3 epochs" in page) is is_tried
+
+
 def test_a_study_follows_the_weights_of_the_model_that_it_starts_from(run, cohort):
     keys = {**TINY, "dataset_dir": cohort, "settings": {**SETTINGS, "init_from": run.name, "frozen": True}}
     study("out", **keys)
