@@ -24,8 +24,11 @@ from cbm_components.study.folder import COHORT, REPORT, RUNS, claimed, record_fi
 from cbm_components.study.grid import Grid, shared_overrides
 from cbm_components.study.jobs import Job, open_workflow, pilot, train
 from cbm_components.study.report import write_report
+from cbm_components.study.report.answer import shortage
 from cbm_components.study.spec import Spec
 from cbm_components.study.workers import Workers, open_workers
+
+_WIDTH = 100
 
 
 def conduct(spec: Spec, *, dry_run: bool = False) -> None:
@@ -38,6 +41,8 @@ def conduct(spec: Spec, *, dry_run: bool = False) -> None:
         grid = Grid(fixed, recipe, store_cohort(recipe, out / COHORT, keep_pixels=spec.keep_models), out / RUNS)
         evidence = Evidence(grid)
         design = _design(evidence, recipe)
+        if design.focus and (warning := shortage(evidence)):
+            _say(textwrap.fill(warning, _WIDTH))
         _announce(grid, _with_likely_selection(evidence, design), workers)
         if dry_run:
             return
@@ -49,7 +54,9 @@ def conduct(spec: Spec, *, dry_run: bool = False) -> None:
         paragraphs = write_report(evidence, design, selection, failures)
         record_finish(spec, grid.cohort.path)
     print(
-        *(textwrap.fill(paragraph, 100) for paragraph in paragraphs), f"Report: {spec.output_dir / REPORT}", sep="\n\n"
+        *(textwrap.fill(paragraph, _WIDTH) for paragraph in paragraphs),
+        f"Report: {spec.output_dir / REPORT}",
+        sep="\n\n",
     )
     if missing := sum(not job.is_done for job in jobs):
         raise InputError(

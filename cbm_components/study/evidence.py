@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,8 @@ from cbm_components.study.outcomes import Ensemble, read_probabilities
 from cbm_components.study.statistics import Bootstrap, Estimate
 
 COMMON_FROM = 10  # test positives
+LEAST_PATIENTS = 10  # with a concept, and without, for its AUC to have an interval
+LEAST_ANNOTATED = 2 * LEAST_PATIENTS  # test patients, for any concept score to have one
 _LEAST_LABELS = 100  # of a concept, in each diagnosis
 
 
@@ -27,6 +30,7 @@ class Scores:
     probabilities: np.ndarray
     labels: np.ndarray
     bootstrap: Bootstrap
+    has_concept_intervals: bool
 
     @cached_property
     def diagnosis_auc(self) -> Estimate:
@@ -59,7 +63,8 @@ class Scores:
         return self.bootstrap.average((self.probabilities[:, -1] - self.labels[:, -1]) ** 2)
 
     def _concept_aucs(self, labels: np.ndarray) -> list[Estimate]:
-        return [self.bootstrap.auc(*pair) for pair in zip(self.probabilities.T[:-1], labels.T[:-1], strict=True)]
+        aucs = [self.bootstrap.auc(*pair) for pair in zip(self.probabilities.T[:-1], labels.T[:-1], strict=True)]
+        return aucs if self.has_concept_intervals else [auc.without_interval() for auc in aucs]
 
 
 class Evidence:
@@ -84,6 +89,10 @@ class Evidence:
         self._scores: dict[int, Scores] = {}
 
     @cached_property
+    def can_judge_concepts(self) -> bool:
+        return len(annotated_in(self.test)) >= LEAST_ANNOTATED
+
+    @cached_property
     def bootstrap(self) -> Bootstrap:
         return Bootstrap([case.patient_id for case in self.test.cases], self.spec.bootstrap, self.spec.seed)
 
@@ -99,7 +108,7 @@ class Evidence:
         return self._scores[id(ensemble)]
 
     def score(self, probabilities: np.ndarray) -> Scores:
-        return Scores(probabilities, self.labels, self.bootstrap)
+        return Scores(probabilities, self.labels, self.bootstrap, self.can_judge_concepts)
 
     def diagnosis_auc(self, malignancy: np.ndarray) -> Estimate:
         return self.bootstrap.auc(malignancy, self.labels[:, -1])
@@ -136,3 +145,8 @@ class Evidence:
     def _partitions(self, fraction: float) -> list[Partition]:
         draw = {"cohort": self._labels_only, "seed": self.spec.seed, "annotation_fraction": fraction}
         return [Partition(fold=fold, **draw) for fold in range(self.spec.folds)]  # type: ignore[arg-type]
+
+
+def annotated_in(lesions: LesionDataset) -> set[str]:
+    """The patients with a concept label."""
+    return {case.patient_id for case in compress(lesions.cases, lesions.is_annotated.tolist())}

@@ -6,17 +6,15 @@ from sklearn.linear_model import LogisticRegression
 from cbm_components.model.priors import PRESENT_ABOVE
 from cbm_components.study import correction
 from cbm_components.study.design import Arm
-from cbm_components.study.evidence import Evidence
+from cbm_components.study.evidence import LEAST_PATIENTS, Evidence
 from cbm_components.study.experiments import Rows
 
 _RANDOM_ORDERS = 10
-_LEAST_PATIENTS = 10
 _BINS = 10
 _LEAST_A_BIN = 20
 
 
 def concepts(evidence: Evidence, arm: Arm) -> Rows:
-    """An AUC that rests on few patients gets no interval, since one would be far too narrow."""
     scores, labels, rows = evidence.scores(arm), evidence.labels, []
     patients = np.array([case.patient_id for case in evidence.test.cases])
     visible = [(part.train.labels > PRESENT_ABOVE).sum(dim=0).numpy() for part in evidence.partitions(arm.fraction)]
@@ -36,7 +34,7 @@ def concepts(evidence: Evidence, arm: Arm) -> Rows:
             ("auc_in_malignant", scores.concept_aucs_within[1], labels[:, -1] == 1),
         ):
             fewest = min(len(set(patients[side & among])) for side in (present, absent))
-            row[column] = aucs[index] if fewest >= _LEAST_PATIENTS else aucs[index].value
+            row[column] = aucs[index] if fewest >= LEAST_PATIENTS else aucs[index].without_interval()
         rows.append(row)
     return rows
 

@@ -26,18 +26,26 @@ class Estimate:
 
     @property
     def is_defined(self) -> bool:
-        return not np.isnan(self.value) and len(self._resamples) > 0
+        return not np.isnan(self.value)
+
+    @property
+    def has_interval(self) -> bool:
+        return self.is_defined and len(self._resamples) > 0
+
+    def without_interval(self) -> "Estimate":
+        """For a value that rests on few patients: their resamples would give an interval that is far too narrow."""
+        return Estimate(np.append(self.value, np.full(len(self.values) - 1, np.nan)), self.is_difference)
 
     @property
     def interval(self) -> tuple[float, float]:
         """The middle 95% of the resamples in which the statistic is defined."""
-        low, high = np.percentile(self._resamples, [2.5, 97.5]) if self.is_defined else (np.nan, np.nan)
+        low, high = np.percentile(self._resamples, [2.5, 97.5]) if self.has_interval else (np.nan, np.nan)
         return float(low), float(high)
 
     @property
     def p_value(self) -> float:
         """Two-sided, against zero. The sample itself counts as one more draw, so it is never 0."""
-        if not self.is_defined:
+        if not self.has_interval:
             return np.nan
         fewer = min((self._resamples <= 0).sum(), (self._resamples >= 0).sum())
         return float(min(1, 2 * (fewer + 1) / (len(self._resamples) + 1)))

@@ -21,7 +21,7 @@ from sklearn.metrics import roc_auc_score
 from cbm_components import load_model
 from cbm_components.cli import main
 from cbm_components.data import images
-from cbm_components.study import conduct, jobs
+from cbm_components.study import conduct, evidence, jobs
 from cbm_components.study.workers import LocalExecutor, Workers
 from tests.helpers import BUNDLES, SCRATCH, config_of, edit_manifest, read_json, read_rows, train, write_rows
 
@@ -71,9 +71,9 @@ def finished(folder):
 def whole(pristine_cohort, tmp_path_factory):
     """A study with every experiment, and what it printed."""
     folder = tmp_path_factory.mktemp("studies") / "whole"
-    return folder, study(
-        folder, **SMALL, dataset_dir=pristine_cohort, experiments="all", sweep_lambda_d=[0, 1], draws=2
-    )
+    keys = {**SMALL, "experiments": "all", "sweep_lambda_d": [0, 1], "draws": 2}
+    with mock.patch.object(evidence, "LEAST_ANNOTATED", 15):  # all of this cohort's test patients
+        return folder, study(folder, **keys, dataset_dir=pristine_cohort)
 
 
 def test_results_are_the_auc_of_the_fold_models_mean(whole, pristine_cohort):
@@ -287,6 +287,18 @@ def test_a_partly_annotated_cohort_is_counted_in_the_patients_that_it_has(cohort
     trained = [read_json(path)["train"]["annotated_patients"] for path in Path("out").glob("runs/*/metrics.json")]
     assert 0 < int(row["annotated_patients"]) == max(trained) <= 18
     assert row["concept_auc"]
+
+
+def test_a_few_annotated_test_patients_give_no_verdict_on_concepts(whole, pristine_cohort):
+    keys = {**TINY, "methods": ["hybrid", "standard"], "dataset_dir": pristine_cohort}
+    assert "Of the 15 test patients, 15 have" in study("out", "--dry_run", **keys)
+    printed = " ".join(study("out", **keys).split())
+    for claim in ("diagnosis-only line", "against the standard CBM"):
+        assert claim not in printed
+        assert claim in " ".join(whole[1].split())
+    row = read_rows(Path("out/results.csv"))[0]
+    assert all(row[name] for name in ("concept_auc", "concept_gain_over_standard", "diagnosis_auc_low"))
+    assert row["concept_auc_low"] == row["concept_gain_over_standard_p"] == ""
 
 
 def test_a_cohort_with_no_annotation_needs_a_manual_prior_and_says_what_it_cannot_score(cohort):

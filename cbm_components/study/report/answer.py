@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 from cbm_components.study.design import Design
-from cbm_components.study.evidence import Evidence
+from cbm_components.study.evidence import LEAST_ANNOTATED, Evidence, annotated_in
 from cbm_components.study.experiments import Rows, mean_gain_of_prior, prior_name
 from cbm_components.study.report.cells import percent, with_interval
 from cbm_components.study.statistics import Estimate
@@ -32,11 +32,24 @@ def answer(evidence: Evidence, design: Design, curves: Rows, priors: Rows) -> li
     is_whole = all(row.get("folds", design.spec.folds) == design.spec.folds for row in curves)
     paragraphs = [
         "" if is_whole else "Runs are missing, so some of these figures average fewer fold models than others.",
+        shortage(evidence),
         annotation_verdict(evidence.diagnosis_only.concept_auc, lead),
         " ".join(filter(None, [_prior(evidence, design), _other_priors(focus, priors)])),
         _diagnosis(focus),
     ]
     return list(filter(None, paragraphs))
+
+
+def shortage(evidence: Evidence) -> str:
+    """Why the study cannot judge concepts, and what to do about it. Blank if it can."""
+    if evidence.can_judge_concepts:
+        return ""
+    return (
+        f"Of the {len(evidence.test.patients)} test patients, {len(annotated_in(evidence.test))} have concept labels. "
+        f"It takes {LEAST_ANNOTATED} to tell what annotations or a prior do for the concepts, so concept scores get no "
+        "interval and no verdict. Annotate more test patients (a run's predictions.csv names their lesions), or put "
+        "more annotated patients in test with a split column."
+    )
 
 
 def annotation_verdict(line: Estimate, lead: Rows) -> str:
@@ -65,6 +78,8 @@ def annotation_verdict(line: Estimate, lead: Rows) -> str:
         sentences.append(
             f"Even the first rests on the concept labels of {first['patients_read']} patients, through {readers}."
         )
+    if not line.has_interval:
+        return " ".join(sentences)
     gain = "concept_gain_over_diagnosis_only"
     if not (above := [row for row in scored if row[gain].interval[0] > 0]):
         return " ".join([*sentences, "At no count is it clearly above the diagnosis-only line."])
@@ -86,7 +101,7 @@ def _prior(evidence: Evidence, design: Design) -> str:
         fractions = [design.focus.fraction]
     if not ({"hybrid", "standard"} <= {*design.spec.methods} and fractions):
         return ""
-    if not (gain := mean_gain_of_prior(evidence, design, fractions)).is_defined:
+    if not (gain := mean_gain_of_prior(evidence, design, fractions)).has_interval:
         return ""
     span = " to ".join(map(percent, dict.fromkeys([fractions[0], fractions[-1]])))
     return (
@@ -101,7 +116,7 @@ def _other_priors(focus: dict, priors: Rows) -> str:
         f"labels, {verdict(gain, *_HELPED)}: {with_interval(gain)}."
         for row in priors
         if row["fraction"] == focus["fraction"] and row["prior"] != focus["prior"] and row["annotated_patients"]
-        if (gain := row["concept_gain_over_standard"]) and gain.is_defined
+        if (gain := row["concept_gain_over_standard"]) and gain.has_interval
     )
 
 

@@ -52,6 +52,8 @@ def with_interval(estimate: Estimate) -> str:
     if not estimate.is_defined:
         return _NOTHING
     form = "+.3f" if estimate.is_difference else ".3f"
+    if not estimate.has_interval:
+        return f"{estimate.value:{form}}"
     low, high = estimate.interval
     return f"{estimate.value:{form}} ({low:{form}} to {high:{form}})"
 

@@ -144,4 +144,5 @@ def _points(axes: Axes, places: np.ndarray, estimates: Sequence[Estimate], *, la
 def _level(axes: Axes, estimate: Estimate, *, label: str, color: str) -> None:
     if estimate.is_defined:
         axes.axhline(estimate.value, linestyle="--", label=label, color=color)
+    if estimate.has_interval:
         axes.axhspan(*estimate.interval, color=color, alpha=0.1, linewidth=0)
