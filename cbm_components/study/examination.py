@@ -40,36 +40,41 @@ def concepts(evidence: Evidence, arm: Arm) -> Rows:
 
 
 def reliance(evidence: Evidence, arm: Arm) -> Rows:
-    ensemble, truth = evidence.ensemble(arm), evidence.labels[:, :-1]
+    ensemble = evidence.ensemble(arm)
+    predicted = ensemble.probabilities[:, -1]
     sources = {
-        "predicted concepts": ensemble.probabilities[:, -1],
+        "predicted concepts": predicted,
         "predicted concepts rounded to 0 or 1": correction.malignancy(ensemble, ensemble.by_fold[..., :-1].round()),
-        "true concepts, through the model's head": correction.with_truth(ensemble, truth)
-        if _has_truth(evidence)
-        else None,
-        "true concepts, through a head fitted on them": _from_true_concepts(evidence),
-        "lesion size alone": _from_size(evidence),
     }
-    return _against_first(evidence, "diagnosis_from", sources)
+    if evidence.can_judge_concepts:
+        with_truth = correction.with_truth(ensemble, evidence.labels[:, :-1])
+        sources["true concepts, through the model's head"] = _where_annotated(evidence, with_truth)
+        if (fitted := _from_true_concepts(evidence)) is not None:
+            sources["true concepts, through a head fitted on them"] = _where_annotated(evidence, fitted)
+    return _against_first(evidence, "diagnosis_from", sources | {"lesion size alone": _from_size(evidence)})
 
 
 def oracle(evidence: Evidence, arm: Arm) -> Rows:
-    if not _has_truth(evidence):
+    if not evidence.can_judge_concepts:
         return []
     ensemble = evidence.ensemble(arm)
     corrected = correction.with_oracle(ensemble, evidence.labels[:, :-1])
-    return _against_first(evidence, "concepts", {"predicted": ensemble.probabilities[:, -1], "corrected": corrected})
+    sources = {"predicted": ensemble.probabilities[:, -1], "corrected": corrected}
+    return _against_first(evidence, "concepts", {name: _where_annotated(evidence, sources[name]) for name in sources})
 
 
 def checks(evidence: Evidence, arm: Arm) -> Rows:
     """Diagnosis AUC by the number of concepts checked. The random policy is a mean over several orders."""
-    if not _has_truth(evidence):
+    if not evidence.can_judge_concepts:
         return []
     ensemble, truth, rng = evidence.ensemble(arm), evidence.labels[:, :-1], np.random.default_rng(evidence.spec.seed)
     rows: Rows = [{"concepts_checked": count} for count in range(len(evidence.concepts) + 1)]
     for policy in correction.POLICIES:
         orders = [
-            list(map(evidence.diagnosis_auc, correction.after_each_check(ensemble, truth, policy, rng)))
+            [
+                evidence.diagnosis_auc(_where_annotated(evidence, malignancy))
+                for malignancy in correction.after_each_check(ensemble, truth, policy, rng)
+            ]
             for _ in range(_RANDOM_ORDERS if policy == "random" else 1)
         ]
         for row, aucs in zip(rows, zip(*orders, strict=True), strict=True):
@@ -95,23 +100,26 @@ def reliability(evidence: Evidence, arms: list[Arm]) -> Rows:
     return rows
 
 
-def _has_truth(evidence: Evidence) -> bool:
-    return bool(np.isfinite(evidence.labels[:, :-1]).any())
+def _where_annotated(evidence: Evidence, scores: np.ndarray) -> np.ndarray:
+    """Leaves out the lesions with no true concept to give, which would water down what true concepts do."""
+    return np.where(evidence.test.is_annotated.numpy(), scores, np.nan)
 
 
-def _against_first(evidence: Evidence, column: str, sources: dict[str, np.ndarray | None]) -> Rows:
-    aucs = {name: evidence.diagnosis_auc(scores) for name, scores in sources.items() if scores is not None}
-    first = next(iter(aucs.values()))
-    return [
-        {column: name, "diagnosis_auc": auc, "diagnosis_change": None if auc is first else auc - first}
-        for name, auc in aucs.items()
-    ]
+def _against_first(evidence: Evidence, column: str, sources: dict[str, np.ndarray]) -> Rows:
+    """Each source's AUC on the lesions that it scores, and its change from the first source's on the same lesions."""
+    rows: Rows = []
+    first = next(iter(sources.values()))
+    for name, scores in sources.items():
+        auc, is_scored = evidence.diagnosis_auc(scores), ~np.isnan(scores)
+        change = auc - evidence.diagnosis_auc(np.where(is_scored, first, np.nan)) if rows else None
+        rows.append({column: name, "lesions": int(is_scored.sum()), "diagnosis_auc": auc, "diagnosis_change": change})
+    return rows
 
 
 def _from_true_concepts(evidence: Evidence) -> np.ndarray | None:
     """A logistic regression on the annotated lesions outside the test split. A blank cell takes its column's mean."""
     labels = evidence.development.labels[evidence.development.is_annotated]
-    if labels[:, -1].unique().numel() < 2 or not _has_truth(evidence):
+    if labels[:, -1].unique().numel() < 2:
         return None
     means = labels[:, :-1].nanmean(dim=0).nan_to_num().numpy()
     train, test = (

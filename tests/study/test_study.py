@@ -289,6 +289,26 @@ def test_a_partly_annotated_cohort_is_counted_in_the_patients_that_it_has(cohort
     assert row["concept_auc"]
 
 
+def test_true_concepts_are_scored_on_the_lesions_that_have_them(cohort, monkeypatch):
+    monkeypatch.setattr(evidence, "LEAST_ANNOTATED", 5)
+    test = [row for row in read_rows(cohort / "manifest.csv") if row["split"] == "test"]
+    kept, blank = test[:8], test[8:]
+    edit_manifest(cohort, lambda row: dict.fromkeys(CONCEPTS, "") if row in blank else {})
+    study("out", **TINY, dataset_dir=cohort)
+    (predictions,) = Path("out").glob("runs/*/predictions.csv")
+    malignancy = {row["case_id"]: float(row["malignancy"]) for row in read_rows(predictions)}
+    auc = roc_auc_score([int(row["malignant"]) for row in kept], [malignancy[row["case_id"]] for row in kept])
+    reliance = table("out", "reliance")
+    assert [row["lesions"] for row in reliance] == ["15", "15", "8", "8", "15"]
+    starts = [
+        float(table("out", "oracle")[0]["diagnosis_auc"]),
+        float(table("out", "checks")[0]["random"]),
+        float(reliance[3]["diagnosis_auc"]) - float(reliance[3]["diagnosis_change"]),
+    ]
+    assert starts == pytest.approx([auc] * 3, abs=1e-5)
+    assert auc != pytest.approx(float(reliance[0]["diagnosis_auc"]), abs=1e-3)
+
+
 def test_a_few_annotated_test_patients_give_no_verdict_on_concepts(whole, pristine_cohort):
     keys = {**TINY, "methods": ["hybrid", "standard"], "dataset_dir": pristine_cohort}
     assert "Of the 15 test patients, 15 have" in study("out", "--dry_run", **keys)
