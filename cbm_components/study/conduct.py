@@ -18,7 +18,7 @@ from cbm_components.model.prior_file import read_prior
 from cbm_components.progress import progress_bar
 from cbm_components.study.cohort import store_cohort
 from cbm_components.study.design import Design
-from cbm_components.study.evidence import Evidence
+from cbm_components.study.evidence import Evidence, annotated_in
 from cbm_components.study.experiments import select_lambda_d
 from cbm_components.study.folder import COHORT, REPORT, RUNS, claimed, record_finish, with_own_copies
 from cbm_components.study.grid import Grid, shared_overrides
@@ -99,7 +99,8 @@ def _design(evidence: Evidence, recipe: ConfigParser) -> Design:
         )
     _ = evidence.vlm_probabilities
     unannotated = [fraction for fraction in (0, *spec.fractions, 1) if 0 in evidence.annotated_patients(fraction)]
-    design = Design(spec, unannotated, start_matters=not (ablates and _fits_heads(recipe)))
+    share = len(annotated_in(evidence.development)) / len(evidence.development.patients)
+    design = Design(spec, unannotated, share, start_matters=not (ablates and _fits_heads(recipe)))
     if not design.curves:
         raise InputError("At these fractions some fold has no annotation for the annotated prior. Add a larger one.")
     return design

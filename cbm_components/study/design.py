@@ -47,12 +47,14 @@ class Design:
 
     Attributes:
         unannotated: The fractions at which some fold has no annotation, and so no `annotated` prior.
+        annotated_share: Of the training patients, those whom the cohort annotates. A fraction keeps a part of them.
         lambda_d: The one selected on validation, or None for the recipe's.
         start_matters: False if the heads are fitted to convergence, so that a random start would repeat the main arm.
     """
 
     spec: Spec
     unannotated: Collection[float] = (0,)
+    annotated_share: float = 1
     lambda_d: float | None = None
     start_matters: bool = True
 
@@ -60,15 +62,16 @@ class Design:
     def low_fractions(self) -> list[float]:
         """The paper's regime of scarce annotation, or else the study's smallest fraction."""
         possible = [fraction for fraction in self.spec.fractions if self._is_possible(self.hybrid(fraction))]
-        return [fraction for fraction in possible if fraction <= _LOW_UP_TO] or possible[:1]
+        return [fraction for fraction in possible if fraction * self.annotated_share <= _LOW_UP_TO] or possible[:1]
 
     @property
     def focus(self) -> Arm | None:
-        """The model that is examined concept by concept: the hybrid nearest to 10%, as in the paper's Table 2."""
-        arms = [arm for arm in self.curves.values() if arm.method != "blackbox"]
-        return min(
-            arms, key=lambda arm: (arm.method != "hybrid", not arm.fraction, abs(arm.fraction - _FOCUS)), default=None
-        )
+        """The model to examine concept by concept: the hybrid nearest to 10% annotated, as in the paper's Table 2."""
+
+        def distance(arm: Arm) -> tuple[bool, bool, float]:
+            return arm.method != "hybrid", not arm.fraction, abs(arm.fraction * self.annotated_share - _FOCUS)
+
+        return min((arm for arm in self.curves.values() if arm.method != "blackbox"), key=distance, default=None)
 
     def hybrid(self, fraction: float) -> Arm:
         return Arm("hybrid", fraction, self.spec.prior, self.lambda_d)

@@ -62,6 +62,11 @@ def test_a_wrong_key_or_value_is_refused_with_the_right_one(line, phrase):
         spec_of(f"task: lidc\n{line}")
 
 
+def test_the_focus_and_scarcity_go_by_the_share_that_is_really_annotated():
+    design = Design(spec_of("task: lidc"), annotated_share=0.25)
+    assert (design.focus.fraction, design.low_fractions[-1]) == (0.5, 0.75)
+
+
 def test_the_annotated_prior_is_not_asked_of_no_annotations():
     design = Design(replace(spec_of("task: lidc\nexperiments: all"), prior="annotated"), unannotated=[0, 0.05])
     assert min(arm.fraction for arm in design.arms if (arm.method, arm.prior) == ("hybrid", "annotated")) == 0.1

@@ -103,17 +103,19 @@ def _prior(evidence: Evidence, design: Design) -> str:
         return ""
     if not (gain := mean_gain_of_prior(evidence, design, fractions)).has_interval:
         return ""
-    span = " to ".join(map(percent, dict.fromkeys([fractions[0], fractions[-1]])))
+    span = " to ".join(dict.fromkeys(str(evidence.mean_annotated_patients(fractions[end])) for end in (0, -1)))
+    source = prior_name(design.hybrid(0))
+    name = "Your prior file" if source == "file" else f"The {source} prior"
     return (
-        f"The {prior_name(design.hybrid(0))} prior {verdict(gain, *_HELPED)}: at {span} annotation it changed the mean "
-        f"concept AUC by {with_interval(gain)} against the standard CBM."
+        f"{name} {verdict(gain, *_HELPED)}: with {span} annotated patients it changed the mean concept AUC by "
+        f"{with_interval(gain)} against the standard CBM."
     )
 
 
 def _other_priors(focus: dict, priors: Rows) -> str:
     return " ".join(
-        f"At {percent(row['fraction'])}, the {row['prior']} prior, which read {row['patients_in_prior']} patients' "
-        f"labels, {verdict(gain, *_HELPED)}: {with_interval(gain)}."
+        f"With {row['annotated_patients']} annotated patients, the {row['prior']} prior, which read "
+        f"{row['patients_in_prior']} patients' labels, {verdict(gain, *_HELPED)}: {with_interval(gain)}."
         for row in priors
         if row["fraction"] == focus["fraction"] and row["prior"] != focus["prior"] and row["annotated_patients"]
         if (gain := row["concept_gain_over_standard"]) and gain.has_interval
