@@ -1,6 +1,7 @@
 """LIDC-IDRI's scans and annotations, turned into a manifest."""
 
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,11 +11,13 @@ import numpy as np
 from cbm_components.data.collections.download import Download, Series
 from cbm_components.data.collections.jobs import IMAGES, Job, Row, run_jobs
 from cbm_components.data.collections.lidc_nodules import LABELS, MEASURES, Nodule, read_nodules
+from cbm_components.data.collections.lidc_split import TEST_PATIENTS
 from cbm_components.data.collections.nodule_volume import REACH_MM, cut_nodule
 from cbm_components.data.collections.output import Findings, Prepared, write_output
 from cbm_components.data.images import Volume, open_volume
-from cbm_components.data.manifest import CENTER
+from cbm_components.data.manifest import CENTER, MANIFEST
 from cbm_components.data.positions import locate_center
+from cbm_components.data.table import read_table
 from cbm_components.errors import InputError
 from cbm_components.files import csv_text, write_text
 
@@ -44,11 +47,18 @@ def prepare_lidc(source: Path, out: Path) -> Prepared:
         cells = {row["case_id"]: row for rows in run_jobs("Cutting nodules", "scan", jobs, folder) for row in rows}
         return Findings([_row(nodule, cells.get(case_id)) for case_id, nodule in nodules.items()], unreadable)
 
-    columns = ["case_id", "patient_id", "image", *CENTER, *LABELS]
+    columns = ["case_id", "patient_id", *(["split"] if _takes_split(out / MANIFEST) else []), "image", *CENTER, *LABELS]
     prepared, rows = write_output("lidc", source, out, columns, find, also_written=[RATINGS])
     ratings = [_ratings(nodules[row["case_id"]]) for row in rows]
     write_text(out / RATINGS, csv_text(["case_id", "series_instance_uid", "annotation_ids", *MEASURES], ratings))
     return replace(prepared, off_scale=sum(nodules[row["case_id"]].off_scale for row in rows))
+
+
+def _takes_split(manifest: Path) -> bool:
+    """A manifest that was prepared with no split stays so, or the runs on it would have learned from its test rows."""
+    with suppress(InputError):
+        return not manifest.is_file() or "split" in read_table(manifest, "case_id").columns
+    return True  # it is not ours, and `write_output` says so
 
 
 def _row(nodule: Nodule, cells: Row | None) -> Row:
@@ -57,7 +67,7 @@ def _row(nodule: Nodule, cells: Row | None) -> Row:
         return {**names, "reason": reason, "by_rule": True}
     if cells is None:
         return {**names, "reason": f"It has no image: no file of series {nodule.scan.series_uid}.", "is_missing": True}
-    return {**names, **cells, **nodule.labels}
+    return {**names, "split": "test" if nodule.scan.patient_id in TEST_PATIENTS else "train", **cells, **nodule.labels}
 
 
 def _ratings(nodule: Nodule) -> Row:

@@ -1,4 +1,5 @@
 import shutil
+from unittest import mock
 
 import nibabel
 import numpy as np
@@ -9,7 +10,9 @@ from cbm_components import CTCrop, read_manifest
 from cbm_components.cli import main
 from cbm_components.data.collections.lidc import prepare_lidc
 from cbm_components.data.collections.lidc_nodules import LABELS
+from cbm_components.data.collections.lidc_split import TEST_PATIENTS
 from cbm_components.data.images import open_volume
+from cbm_components.training.warm_start import lesions_seen_by
 from tests.data.collections.sources import HEIGHTS, add_scan, cut_short, outline, save_scan
 from tests.dicoms import zip_folder
 from tests.helpers import read_rows, refused
@@ -82,6 +85,25 @@ def test_series_are_found_in_any_layout(database, tmp_path, out, capsys):
     printed = capsys.readouterr().out
     assert "Wrote 4 of 5 lesions" in printed
     assert "taken as unknown: 4" in printed
+
+
+def test_the_test_patients_are_those_whom_the_shipped_model_has_not_seen(database, tmp_path, out):
+    for number in (3, 4):
+        add_scan(database, number, [outline()])
+        save_scan(tmp_path / "scans" / str(number), number)
+    prepare_lidc(tmp_path / "scans", out)
+    splits = {row["patient_id"]: row["split"] for row in read_rows(out / "manifest.csv")}
+    assert splits == {"LIDC-IDRI-0003": "test", "LIDC-IDRI-0004": "train"}
+    assert lesions_seen_by("lidc") & {"LIDC-IDRI-0004", *TEST_PATIENTS} == {"LIDC-IDRI-0004"}
+
+
+def test_a_manifest_that_was_prepared_with_no_split_stays_so(database, tmp_path, out):
+    add_scan(database, 1, [outline()])
+    scan = save_scan(tmp_path / "scan", 1)
+    with mock.patch("cbm_components.data.collections.lidc._takes_split", return_value=False):
+        prepare_lidc(scan, out)
+    prepare_lidc(scan, out)
+    assert "split" not in read_rows(out / "manifest.csv")[0]
 
 
 def test_a_slice_cut_short_is_named_and_the_rest_go_on(database, tmp_path, out):
