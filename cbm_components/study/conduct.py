@@ -68,8 +68,16 @@ def _check_files(spec: Spec) -> None:
     """Refuse a wrong setting or prior before any image is read, and name the user's file, not the study's copy."""
     concepts = _open_recipe(spec)["concepts"]
     for prior in dict.fromkeys(arm.prior for arm in Design(spec).arms if arm.method == "hybrid"):
-        if path := spec.prior_file(prior):
-            read_prior(path, concepts, 0.5)
+        try:
+            if path := spec.prior_file(prior):
+                read_prior(path, concepts, 0.5)
+        except InputError as error:
+            if prior == spec.prior:
+                raise
+            raise InputError(
+                f"{error}\nThe experiments sweep, priors and drift also try the bundle's manual prior. Write that file "
+                "for your concepts, or leave them out."
+            ) from error
 
 
 def _open_recipe(spec: Spec) -> ConfigParser:

@@ -391,6 +391,9 @@ def test_a_wrong_prior_is_refused_under_its_own_name_before_anything_is_written(
     with pytest.raises(SystemExit) as refusal:
         study("out", **TINY, prior="prior.yaml")
     assert str(tmp_path / "prior.yaml") in str(refusal.value)
+    assert "manual prior" not in str(refusal.value)
+    with pytest.raises(SystemExit, match="also try the bundle's manual prior"):
+        study("out", **TINY | {"settings": {"concepts": ["cavitation"]}}, experiments=["priors"])
     assert not Path("out").exists()
 
 
