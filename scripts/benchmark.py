@@ -73,6 +73,7 @@ def main() -> None:
     parser.add_argument("--lesions", type=int, default=400, help="phantoms in the cohort; three in five train")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
+        # First, since our training tunes the allocator of the whole process.
         plain = seconds_an_epoch(plain_trainer(open_workflow(options.task, options.lesions, folder, amp=False)))
         print(f"plain MONAI           {plain:6.2f} s an epoch")
         for amp in (False, True):

@@ -1,11 +1,12 @@
-"""Time the prediction of a manifest of ready crops beside a plain MONAI pipeline with the same network and batch size.
+"""Time the prediction of a manifest of ready crops beside plain MONAI with the same network, at its best batch size.
 
 .venv/bin/python scripts/benchmark_batch.py mass data/mass --lesions 128
 """
 
 import argparse
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from monai import transforms
@@ -15,10 +16,10 @@ from monai.engines import SupervisedEvaluator
 from cbm_components import CTCrop, Model, load_model
 from cbm_components.data.manifest import MANIFEST, Lesion, read_manifest
 
-BATCH_SIZE = 32
+PLAIN_BATCH_SIZES = (2, 8, 32)
 
 
-def plain_monai(model: Model, lesions: Sequence[Lesion]) -> None:
+def plain_monai(model: Model, lesions: Sequence[Lesion], batch_size: int) -> None:
     crop, size = model.preprocessing, [model.preprocessing.image_size] * 2
     steps: list[transforms.Transform] = [transforms.LoadImaged("image", ensure_channel_first=True)]
     if isinstance(crop, CTCrop):
@@ -36,12 +37,19 @@ def plain_monai(model: Model, lesions: Sequence[Lesion]) -> None:
         ]
     steps.append(transforms.EnsureTyped("image", track_meta=False))
     items = [{"image": lesion.image} for lesion in lesions]
-    batches = DataLoader(CacheDataset(items, transforms.Compose(steps), progress=False), batch_size=BATCH_SIZE)
+    batches = DataLoader(CacheDataset(items, transforms.Compose(steps), progress=False), batch_size=batch_size)
     SupervisedEvaluator(model.network.logit_scale.device, batches, model.network).run()
 
 
 def ours(model: Model, lesions: Sequence[Lesion]) -> None:
-    list(model.explain_rows(lesions, batch_size=BATCH_SIZE))
+    list(model.explain_rows(lesions))
+
+
+def seconds_for(predict: Callable[[Sequence[Lesion]], None], lesions: Sequence[Lesion]) -> float:
+    predict(lesions[:2])
+    start = time.perf_counter()
+    predict(lesions)
+    return time.perf_counter() - start
 
 
 def main() -> None:
@@ -49,15 +57,15 @@ def main() -> None:
     parser.add_argument("bundle")
     parser.add_argument("dataset_dir", type=Path)
     parser.add_argument("--lesions", type=int, default=128)
-    options, seconds = parser.parse_args(), {}
+    options = parser.parse_args()
     lesions = read_manifest(options.dataset_dir / MANIFEST, ())[: options.lesions]
     exact, mixed = load_model(options.bundle), load_model(options.bundle, amp=True)
-    for name, predict, model in (("plain MONAI", plain_monai, exact), ("ours", ours, exact), ("--amp", ours, mixed)):
-        predict(model, lesions[:2])
-        start = time.perf_counter()
-        predict(model, lesions)
-        seconds[name] = time.perf_counter() - start
-        print(f"{name:<12} {seconds[name]:6.1f} s, {seconds['plain MONAI'] / seconds[name]:.1f} times as fast")
+    # First, since our prediction tunes the allocator of the whole process.
+    plain = min(seconds_for(partial(plain_monai, exact, batch_size=size), lesions) for size in PLAIN_BATCH_SIZES)
+    print(f"plain MONAI {plain:6.1f} s")
+    for name, model in (("ours", exact), ("--amp", mixed)):
+        seconds = seconds_for(partial(ours, model), lesions)
+        print(f"{name:<11} {seconds:6.1f} s, {plain / seconds:.1f} times as fast")
 
 
 if __name__ == "__main__":

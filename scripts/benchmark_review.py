@@ -17,8 +17,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from playwright.sync_api import Page, sync_playwright
 
-from cbm_components.data.manifest import read_manifest
-from cbm_components.review.cohort import find_manifest
+from cbm_components.data.manifest import find_manifest, read_manifest
 from cbm_components.review.export import write_manifest
 
 LESIONS = 30

@@ -10,9 +10,9 @@ import torch
 
 from cbm_components.data.manifest import COLUMNS
 from cbm_components.data.splits import FOLDS
-from cbm_components.data.table import column_key
 from cbm_components.model.backbones.base import OWN_BACKBONES
 from cbm_components.model.network import METHODS, VIEWS
+from cbm_components.spelling import column_key
 
 PRIOR_SOURCES = ("data", "annotated", "manual")
 SCHEDULES = ("one_cycle", "plateau")

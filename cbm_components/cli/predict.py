@@ -11,11 +11,11 @@ from cbm_components.cli.arguments import add_model, add_overwrite
 from cbm_components.data.manifest import MANIFEST, ManifestRows
 from cbm_components.errors import InputError
 from cbm_components.files import json_text
+from cbm_components.spelling import ANSWERS
 
 _TABLES = (".csv", ".tsv", ".txt")
 _WORKBOOKS = (".xlsx", ".xls", ".ods")
-_ONE_LESION_ONLY = ("at", "box", "series", "case_id", "correct", "report", "dicom_sr")
-_ANSWERS = {"yes": 1, "true": 1, "present": 1, "no": 0, "false": 0, "absent": 0}
+_ONE_LESION_ONLY = ("at", "box", "pixel_mm", "series", "case_id", "correct", "report", "dicom_sr")
 # How an earlier output of the same kind starts. Any other file is someone's work.
 _OWN_OUTPUT = {
     "output": rb"\Acase_id,malignancy,[^\n]*input_warning\n",
@@ -38,6 +38,7 @@ def add_commands(add_command: Callable[..., ArgumentParser]) -> None:
     add("input", metavar="INPUT", help="a DICOM file, folder or zip; a NIfTI, PNG or JPEG file; or a manifest")
     add("--at", metavar="X,Y,Z", type=_numbers, help="CT: the lesion's center in patient coordinates (LPS, mm)")
     add("--box", metavar="X0,Y0,X1,Y1", type=_numbers, help="mammogram: the lesion's edges in pixels; x is the column")
+    add("--pixel_mm", metavar="MM", type=float, help="calcifications: a pixel's width, where the file states none")
     add("--series", metavar="UID", help="which series, where INPUT holds several that fit")
     add("--correct", metavar="NAME=VALUE,...", type=_corrections, action="extend", help="replace concepts: 0 to 1")
     add("--case_id", metavar="TEXT", help="the lesion's name in the results (default: that of INPUT)")
@@ -61,7 +62,7 @@ def _numbers(text: str) -> list[float]:
 def _corrections(text: str) -> list[tuple[str, float]]:
     pairs = [part.partition("=")[::2] for part in text.split(",") if part.strip()]
     try:
-        return [(name, float(_ANSWERS.get(value.strip().lower(), value))) for name, value in pairs]
+        return [(name, float(ANSWERS.get(value.strip().lower(), value))) for name, value in pairs]
     except ValueError:
         raise ArgumentTypeError(f"{text!r} is not corrections such as spiculation=1,round=0") from None
 
@@ -92,7 +93,7 @@ def _predict_one(options: Namespace) -> None:
 
     model = load_model(options.model, options.device, amp=options.amp)
     corrections = check_corrections(options.correct or [], model.concepts)
-    position = {"at": options.at, "box": options.box, "series_uid": options.series}
+    position = {"at": options.at, "box": options.box, "pixel_mm": options.pixel_mm, "series_uid": options.series}
     explanation = model.explain(options.input, **position, case_id=options.case_id).correct(corrections)
     if options.dicom_sr:  # first, since it alone may still be refused
         model.write_dicom_sr(explanation, options.dicom_sr)

@@ -56,7 +56,7 @@ def _export(options: Namespace, manifest: Path, store: Path) -> None:
     if not (store / STORE).is_file():
         raise InputError(f"{store} holds no reviews. Give the --store that the server ran with.")
     served = ServedModel(options.model)
-    annotations = Annotations(open_cohort(manifest, served), ReviewStore(store))
+    annotations = Annotations(open_cohort(manifest, served, store), ReviewStore(store))
     command = export_reviews(options.export, annotations, served.model.bundle)
     print(annotations.summary(), f"Exported to {options.export}. To train on it:", sep="\n", file=sys.stderr)
     print(command)

@@ -28,11 +28,12 @@ def cached_crop(
     folder: Path, preprocessing: Preprocessing, lesion: Lesion, image_digest: str, make: Callable[[], Crop]
 ) -> Crop:
     """The lesion's crop, filed under all that decides it, so that a change to any of it misses the cache."""
-    path = folder / f"{digest([__version__, repr(preprocessing), image_digest, lesion.center, lesion.box])}.npz"
+    key = digest([__version__, repr(preprocessing), image_digest, lesion.center, lesion.box, lesion.pixel_mm])
+    path = folder / f"{key}.npz"
     # Absent or damaged is a miss.
     with _ONE_READER, suppress(OSError, EOFError, ValueError, BadZipFile), np.load(path) as stored:
-        warnings = tuple(stored["warnings"].tolist())
-        return Crop(stored["pixels"], bool(stored["is_phantom"]), warnings, int(stored["box_pixels"]))
+        warnings, notes = (tuple(stored[name].tolist()) for name in ("warnings", "notes"))
+        return Crop(stored["pixels"], bool(stored["is_phantom"]), warnings, int(stored["box_pixels"]), notes)
     crop = make()
     with replacing(path) as partial:
         np.savez(partial, **crop._asdict())

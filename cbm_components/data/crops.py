@@ -9,7 +9,7 @@ from PIL import Image
 from scipy.ndimage import map_coordinates
 
 from cbm_components.data.images import Picture, Volume, open_volume, read_picture
-from cbm_components.data.images.image import AIR_HU, SURELY_HOUNSFIELD
+from cbm_components.data.images.image import AIR_HU, SURELY_HOUNSFIELD, detector_pixel_mm
 from cbm_components.data.manifest import Lesion
 from cbm_components.data.picture_checks import doubts_about
 from cbm_components.data.positions import (
@@ -20,7 +20,7 @@ from cbm_components.data.positions import (
     on_nearest_slice,
     refuse_gaps,
 )
-from cbm_components.data.specks import FILM_PIXEL_MM, PIXEL_MM, find_specks
+from cbm_components.data.specks import FILM_PIXEL_MM, PIXEL_MM, TAKEN_FOR_FILM, find_specks
 from cbm_components.errors import InputError
 
 _FAT_HU = -100
@@ -28,12 +28,13 @@ _ROUNDING = 1e-6  # so that a rounding error does not cost the decoding of anoth
 
 
 class Crop(NamedTuple):
-    """Values in [0, 1], of shape (1, *spatial), and what speaks against predicting from them."""
+    """Values in [0, 1], of shape (1, *spatial), what speaks against predicting from them, and what was assumed."""
 
     pixels: np.ndarray
     is_phantom: bool
     warnings: tuple[str, ...] = ()
     box_pixels: int = 0
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,8 +64,9 @@ class MammogramCrop:
         pixels = picture.pixels[top:bottom, left:right]
         if (low := pixels.min()) == pixels.max():
             raise InputError(f"has the one value {low:g} throughout the lesion. Check the image and its box.")
+        pixel_mm = _stated_pixel_mm(picture, lesion) if self.specks else None
         if self.specks:
-            small = self._with_specks(pixels, picture)
+            small = self._with_specks(pixels, pixel_mm or FILM_PIXEL_MM)
         else:
             small = _scaled(_resized(pixels, self.image_size), pixels)
         # Shrinking before padding keeps a long, thin box from costing its square in memory.
@@ -72,13 +74,21 @@ class MammogramCrop:
         square = np.zeros((1, self.image_size, self.image_size), dtype=np.float32)
         top, left = (self.image_size - height) // 2, (self.image_size - width) // 2
         square[0, top : top + height, left : left + width] = small
-        return Crop(square, picture.is_phantom, doubts_about(picture, pixels, has_box=bool(lesion.box)), pixels.size)
+        doubts = doubts_about(picture, pixels, has_box=bool(lesion.box))
+        notes = (TAKEN_FOR_FILM,) if self.specks and not (pixel_mm or picture.is_phantom) else ()
+        return Crop(square, picture.is_phantom, doubts, pixels.size, notes)
 
-    def _with_specks(self, pixels: np.ndarray, picture: Picture) -> np.ndarray:
-        even = _resized(pixels, max(pixels.shape) * (picture.pixel_mm or FILM_PIXEL_MM) / PIXEL_MM)
+    def _with_specks(self, pixels: np.ndarray, pixel_mm: float) -> np.ndarray:
+        even = _resized(pixels, max(pixels.shape) * pixel_mm / PIXEL_MM)
         even = _scaled(even, even)
         mixed = even + self.specks * (find_specks(even, self.image_size) - even)
         return _resized(mixed, self.image_size).clip(0, 1)
+
+
+def _stated_pixel_mm(picture: Picture, lesion: Lesion) -> float | None:
+    if lesion.pixel_mm is not None and not detector_pixel_mm(lesion.pixel_mm):
+        raise InputError(f"is given a pixel_mm of {lesion.pixel_mm:g}. Give a number from 0.02 to 0.2, such as 0.07.")
+    return lesion.pixel_mm or picture.pixel_mm
 
 
 def _resized(pixels: np.ndarray, longer_side: float) -> np.ndarray:

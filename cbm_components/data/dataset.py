@@ -2,6 +2,7 @@
 
 import logging
 import tempfile
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -32,6 +33,7 @@ class Case:
     Attributes:
         content: A digest of its image file and its position there.
         box_pixels: For a mammogram, the area of its box.
+        pixel_mm: As the manifest states it, if the crop depends on it.
     """
 
     case_id: str
@@ -40,6 +42,12 @@ class Case:
     content: str
     is_phantom: bool
     box_pixels: int = 0
+    pixel_mm: float | None = None
+
+
+def _identity(case: Case) -> list[object]:
+    # A pixel size is listed only if given, so that stored fingerprints still match.
+    return [case.case_id, case.patient_id, case.split, case.content, *filter(None, [case.pixel_mm])]
 
 
 def content_of(lesion: Lesion, image_digest: str) -> str:
@@ -101,7 +109,7 @@ class LesionDataset(Dataset):
     def fingerprint(self) -> str:
         """Changes with any image, position, identifier, split or label, but not with row order or location on disk."""
         rows = zip(self.cases, self.labels.tolist(), strict=True)
-        return digest(sorted([case.case_id, case.patient_id, case.split, case.content, row] for case, row in rows))
+        return digest(sorted([*_identity(case), row] for case, row in rows))
 
     def of_patients(self, patients: set[str]) -> "LesionDataset":
         """These patients' lesions, ordered by case so that the order of the manifest does not reach training."""
@@ -165,10 +173,12 @@ def _load(
     def read(lesion: Lesion) -> tuple[Case, Crop]:
         crop = reader.crop(lesion)
         content = content_of(lesion, reader.image_digest(lesion.image, lesion.series_uid))
-        return Case(lesion.case_id, lesion.patient_id, lesion.split, content, crop.is_phantom, crop.box_pixels), crop
+        sizes = crop.box_pixels, lesion.pixel_mm if getattr(preprocessing, "specks", 0) else None
+        return Case(lesion.case_id, lesion.patient_id, lesion.split, content, crop.is_phantom, *sizes), crop
 
     images = empty_crops(shape)
     pixels, cases, problems = images.numpy(), [], []
+    notes: Counter[str] = Counter()
     results = progress_bar("Reading images", read_rows(read, lesions), total=len(lesions), unit="lesion")
     for index, result in enumerate(results):
         if isinstance(result, BadRow):
@@ -176,5 +186,8 @@ def _load(
         else:
             cases.append(result[0])
             pixels[index] = result[1].pixels
+            notes.update(result[1].notes)
     refuse_all(manifest, problems)
+    for note, count in notes.items():
+        logger.warning("%d of %d lesions: %s", count, len(lesions), note)
     return LesionDataset(cases, list(concepts), images, torch.tensor([lesion.labels for lesion in lesions]))

@@ -9,16 +9,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from cbm_components.data.table import Table, column_key, read_table
+from cbm_components.data.table import Table, read_table
 from cbm_components.errors import InputError, nearest, refuse_all
+from cbm_components.spelling import ANSWERS, column_key
 
 MANIFEST = "manifest.csv"
 CENTER = ("x", "y", "z")
 BOX = ("x0", "y0", "x1", "y1")
-COLUMNS = ("case_id", "patient_id", "image", *CENTER, "series_uid", *BOX, "malignant", "split")
+COLUMNS = ("case_id", "patient_id", "image", *CENTER, "series_uid", *BOX, "pixel_mm", "malignant", "split")
 
 _UNKNOWN = {"", "n/a", "#n/a", "na", "nan", "null", "unknown"}
-_WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
+_DIAGNOSES = {"benign": 0.0, "malignant": 1.0}
 _POSITION_WORD = r"(coord|cent(er|re|roid)|pos|loc|lps|ras|world|mm|px|b?box|roi|min|max|[12]|_)*"
 _LIKE_A_POSITION = re.compile(rf"{_POSITION_WORD}([xyz]|left|top|right|bottom){_POSITION_WORD}")
 
@@ -34,6 +35,7 @@ class Lesion:
         center: In DICOM patient coordinates (LPS, mm).
         box: Left, top, right and bottom, in pixels; right and bottom are exclusive.
         labels: The concepts and then the diagnosis, NaN where not known.
+        pixel_mm: A picture's pixel width, in place of its file's. The crop that reads it checks it.
     """
 
     row: int
@@ -45,6 +47,7 @@ class Lesion:
     split: str | None = None
     labels: tuple[float, ...] = ()
     series_uid: str | None = None
+    pixel_mm: float | None = None
 
 
 @dataclass(frozen=True)
@@ -166,12 +169,13 @@ class _Row:
         center, box = self._coordinates(CENTER), self._box()
         series = self.cells.get("series_uid", "")
         series_uid = None if series.lower() in _UNKNOWN else series
+        pixel_mm = None if math.isnan(width := self._number("pixel_mm")) else width
         if not labeled:
             unknown = (math.nan,) * (len(concepts) + 1)
-            return Lesion(self.number, case_id, "", image, center, box, None, unknown, series_uid)
+            return Lesion(self.number, case_id, "", image, center, box, None, unknown, series_uid, pixel_mm)
         patient_id = self._text("patient_id", "Name the patient: splits and folds go by patient.")
         labels = (*(self._concept(column_key(concept)) for concept in concepts), self._diagnosis())
-        return Lesion(self.number, case_id, patient_id, image, center, box, self._split(), labels, series_uid)
+        return Lesion(self.number, case_id, patient_id, image, center, box, self._split(), labels, series_uid, pixel_mm)
 
     def _check(self, column: str, value: T, is_good: Callable[[T], object], remedy: str) -> T:
         if not is_good(value):
@@ -188,8 +192,10 @@ class _Row:
         cell = self.cells.get(column, "").lower().replace("\N{MINUS SIGN}", "-")
         if cell in _UNKNOWN:
             return math.nan
-        if cell in _WORDS and column not in (*CENTER, *BOX):
-            return _WORDS[cell]
+        if column == "malignant" and cell in _DIAGNOSES:
+            return _DIAGNOSES[cell]
+        if cell in ANSWERS and column not in (*CENTER, *BOX):
+            return ANSWERS[cell]
         try:
             return float(cell.replace(",", ".") if self.decimal_comma else cell)
         except ValueError:

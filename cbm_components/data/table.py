@@ -2,12 +2,12 @@
 
 import csv
 import io
-import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
 from cbm_components.errors import InputError, refuse_all
+from cbm_components.spelling import column_key
 
 MAX_BYTES = 100_000_000
 _DELIMITERS = ",;\t"
@@ -26,11 +26,6 @@ class Table:
     rows: dict[int, dict[str, str]]
     decimal_comma: bool
     ragged: dict[int, str]
-
-
-def column_key(name: str) -> str:
-    """One spelling for `Breast Density`, `breast-density` and `breast_density`."""
-    return re.sub(r"[\s_-]+", "_", name.strip().lower())
 
 
 def read_table(path: Path, key_column: str, *, keep_ragged: bool = False) -> Table:

@@ -3,6 +3,7 @@
 import json
 import sys
 import weakref
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -90,6 +91,7 @@ class BatchPredictor:
     def _explanations(self, failed: list[int], print_json: bool) -> Iterator[Explanation]:
         results = self.model.explain_rows(self.rows, batch_size=self.batch_size, cache_dir=self.cache_dir)
         flagged = 0
+        notes: Counter[str] = Counter()
         with progress_bar("Predicting", results, total=len(self.rows), unit="lesion") as bar:
             for result in bar:
                 if isinstance(result, BadRow):
@@ -99,12 +101,15 @@ class BatchPredictor:
                     print(f"{result.case_id!r}, {result.problem}", file=sys.stderr)
                     continue
                 flagged += bool(result.warnings)
+                notes.update(result.notes)
                 if print_json:
                     print(json.dumps(result.as_dict()))
                 yield result
         if len(failed) == len(self.rows):  # before an empty table can replace an earlier one
             raise InputError(f"{self.rows.path}: no row could be predicted. The reasons are listed above.")
         print(self.model.facts.disclaimer, file=sys.stderr)
+        for note, count in notes.items():
+            print(f"{count} of {len(self.rows)} lesions: {note}", file=sys.stderr)
         if flagged:
             print(f"warning: {flagged} of {len(self.rows)} lesions are unlike the training lesions.", file=sys.stderr)
 

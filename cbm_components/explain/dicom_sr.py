@@ -123,7 +123,7 @@ def _measurement_group(
         measurements=[score, *(_concept(explanation, name) for name in explanation.predicted)],
     )
     warnings = [f"Do not trust these numbers. {warning}" for warning in explanation.warnings]
-    for comment in (RESEARCH_ONLY, f"The malignancy score: {model.score_meaning}", *warnings):
+    for comment in (RESEARCH_ONLY, f"The malignancy score: {model.score_meaning}", *warnings, *explanation.notes):
         group[0].ContentSequence.append(sr.TextContentItem(codes.DCM.Comment, comment, relationship_type="CONTAINS"))
     return group
 

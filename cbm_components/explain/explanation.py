@@ -10,8 +10,8 @@ from scipy.special import expit
 from cbm_components.bundle.facts import RESEARCH_ONLY, ModelFacts
 from cbm_components.data.images import Picture, Volume
 from cbm_components.data.manifest import Lesion
-from cbm_components.data.table import column_key
 from cbm_components.errors import InputError, did_you_mean
+from cbm_components.spelling import column_key
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Explanation:
         baseline: The logit of a lesion with every concept at its mean.
         corrections: The values that a reader put in place of predicted ones.
         warnings: Why the input may be unlike what the model knows. With any, do not trust the numbers.
+        notes: What was assumed about the input.
     """
 
     case_id: str
@@ -37,6 +38,7 @@ class Explanation:
     open_image: Callable[[], Picture | Volume] = field(repr=False, compare=False)
     warnings: tuple[str, ...] = ()
     corrections: Mapping[str, float] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
 
     @property
     def concepts(self) -> dict[str, float]:
@@ -90,6 +92,7 @@ class Explanation:
             "threshold": self.model.threshold,
             "suspicious": self.is_suspicious,
             "warnings": list(self.warnings),
+            "notes": list(self.notes),
             "concepts": self.concepts,
             "contributions": self.contributions,
             "baseline": self.baseline,
@@ -107,6 +110,7 @@ class Explanation:
             f"{self.case_id}: malignancy {format_probability(self.malignancy)}, "
             f"{side} the threshold of {self.model.threshold:.2f}",
             *(f"WARNING: {warning}" for warning in self.warnings),
+            *(f"Note: {note}" for note in self.notes),
         ]
         if self.corrections:
             lines.append(f"Before correction it was {format_probability(self.uncorrected_malignancy)}.")

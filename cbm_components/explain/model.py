@@ -81,6 +81,7 @@ class Model:
         *,
         at: Sequence[float] | None = None,
         box: Sequence[float] | None = None,
+        pixel_mm: float | None = None,
         series_uid: str | None = None,
         case_id: str | None = None,
     ) -> Explanation:
@@ -90,10 +91,11 @@ class Model:
             image: A DICOM file, folder or zip, or a NIfTI, PNG or JPEG file. With no position, it must be a crop.
             at: For CT, the lesion's center in DICOM patient coordinates (LPS, mm).
             box: For a mammogram, the lesion's left, top, right and bottom in pixels.
+            pixel_mm: For a model of specks, the width of a pixel, in place of the file's.
             series_uid: Which series, where `image` holds several that fit.
             case_id: The lesion's name. By default the file's.
         """
-        lesion, reader = single_lesion(image, at, box, series_uid), LesionReader(self.preprocessing)
+        lesion, reader = single_lesion(image, at, box, pixel_mm, series_uid), LesionReader(self.preprocessing)
         with naming(lesion.image):
             crop, opened = reader.crop(lesion), reader.open(lesion.image, series_uid)
             name = case_id or default_case_id(lesion, opened)
@@ -110,10 +112,11 @@ class Model:
         *,
         at: Sequence[float] | None = None,
         box: Sequence[float] | None = None,
+        pixel_mm: float | None = None,
         series_uid: str | None = None,
     ) -> np.ndarray:
         """What the network is given for that lesion, of shape (1, *spatial). It suits TorchScript and ONNX too."""
-        lesion = single_lesion(image, at, box, series_uid)
+        lesion = single_lesion(image, at, box, pixel_mm, series_uid)
         with naming(lesion.image):
             return self.preprocessing(lesion).pixels
 
@@ -190,6 +193,7 @@ class Model:
                 lesion=lesion,
                 open_image=partial(reader.open, lesion.image, lesion.series_uid),
                 warnings=(*found, *self._ras_hints(reader, lesion)) if found else (),
+                notes=crop.notes,
             )
-            for (lesion, _), row, found in zip(batch, logits, warnings, strict=True)
+            for (lesion, crop), row, found in zip(batch, logits, warnings, strict=True)
         ]

@@ -17,7 +17,11 @@ _SUFFIX = re.compile(r"\.(nii(\.gz)?|zip|dcm|png|jpe?g)$", re.IGNORECASE)
 
 
 def single_lesion(
-    image: str | Path, at: Sequence[float] | None, box: Sequence[float] | None, series_uid: str | None
+    image: str | Path,
+    at: Sequence[float] | None,
+    box: Sequence[float] | None,
+    pixel_mm: float | None,
+    series_uid: str | None,
 ) -> Lesion:
     path = Path(image)
     if not (str(image) and os.path.exists(path)):  # noqa: PTH110
@@ -29,7 +33,8 @@ def single_lesion(
     center, edges = _numbers("point", at, "X,Y,Z"), _numbers("box", box, "X0,Y0,X1,Y1")
     if edges and not (edges[2] - edges[0] >= 1 and edges[3] - edges[1] >= 1):
         raise InputError(f"The box {box} is empty. Give its left, top, right and bottom edges, not a width and height.")
-    return Lesion(0, _SUFFIX.sub("", path.resolve().name), "", path, center, edges, series_uid=series_uid)
+    name = _SUFFIX.sub("", path.resolve().name)
+    return Lesion(0, name, "", path, center, edges, series_uid=series_uid, pixel_mm=pixel_mm)
 
 
 def default_case_id(lesion: Lesion, image: Picture | Volume) -> str:

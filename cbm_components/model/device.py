@@ -5,7 +5,10 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-_CPU_PIXELS_AT_ONCE = 160_000
+from cbm_components.model.allocator import reuse_freed_memory
+
+# With four views this is at least 16 images, below which one thread runs pointwise convolutions at half speed.
+_CPU_PIXELS_AT_ONCE = 210_000
 
 
 def default_device() -> torch.device:
@@ -27,9 +30,10 @@ def half_precision(device: torch.device, *, enabled: bool = True) -> torch.autoc
 
 
 def in_parts(compute: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
-    """Run a network that is not training. A CPU is half again as fast on parts whose activations fit its cache."""
+    """Run a network that is not training. On a CPU, larger parts would take more memory and no less time."""
     if images.device.type != "cpu":
         return compute(images)
+    reuse_freed_memory()
     return torch.cat([compute(part) for part in images.split(max(1, _CPU_PIXELS_AT_ONCE // images[0].numel()))])
 
 

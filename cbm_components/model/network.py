@@ -91,7 +91,7 @@ class HybridCBM(nn.Module):
             mirrors = [[-1], [-2], [-2, -1]]
             for turns in range(1, self.views):
                 views.append(image.rot90(turns, [-2, -1]) if self.turned_views else image.flip(mirrors[turns - 1]))
-        return torch.stack([self.backbone(view) for view in views], dim=1)
+        return self.backbone(torch.stack(views, dim=1).flatten(0, 1)).unflatten(0, (-1, len(views)))
 
     def classify(self, features: Tensor) -> Tensor:
         """Map the output of `embed` to logits."""

@@ -7,6 +7,7 @@ import torch
 from monai.inferers import Inferer
 from torch import Tensor
 
+from cbm_components.model.allocator import reuse_freed_memory
 from cbm_components.model.device import half_precision, half_precision_type, in_parts
 from cbm_components.model.network import HybridCBM
 
@@ -25,6 +26,8 @@ class MixedPrecisionInferer(Inferer):
         self.amp = amp
         self.dtype = half_precision_type(self.device) if amp else None
         self.needs_loss_scaling = self.dtype == torch.float16
+        if self.device.type == "cpu":
+            reuse_freed_memory()
 
     def __call__(self, inputs: Tensor, network: Callable, *args: Any, **kwargs: Any) -> Tensor:
         model = cast(HybridCBM, network)

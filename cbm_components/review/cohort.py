@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cbm_components.data.dataset import Case, content_of
 from cbm_components.data.images import image_digest
-from cbm_components.data.manifest import MANIFEST, Lesion, read_manifest
+from cbm_components.data.manifest import Lesion, read_manifest
 from cbm_components.data.partition import draw_roles, held_out_patients
 from cbm_components.data.seen import NOTHING_SEEN, SeenLesions
 from cbm_components.data.table import read_table
@@ -20,13 +20,6 @@ from cbm_components.review.refusals import NotFoundError
 
 MAX_LESIONS = 100_000
 _DIGESTS = "image_digests.json"
-
-
-def find_manifest(data: Path) -> Path:
-    manifest = data / MANIFEST if data.is_dir() else data
-    if not manifest.is_file():
-        raise InputError(f"The manifest {manifest} does not exist. Give a manifest, or the folder of {MANIFEST}.")
-    return manifest.absolute()
 
 
 def identity_of(lesion: Lesion) -> str:

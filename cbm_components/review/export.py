@@ -64,6 +64,7 @@ def write_manifest(folder: Path, concepts: Sequence[str], lesions: Sequence[Lesi
             **dict(zip(CENTER, lesion.center or [None] * 3, strict=True)),
             "series_uid": lesion.series_uid,
             **dict(zip(BOX, lesion.box or [None] * 4, strict=True)),
+            "pixel_mm": lesion.pixel_mm,
             "split": lesion.split,
             **dict(zip([*concepts, "malignant"], map(_cell, lesion.labels), strict=True)),
         }

@@ -35,7 +35,10 @@ class Worklist:
     def __init__(self, annotations: Annotations, served: ServedModel, cache: Path) -> None:
         self.annotations, self.cohort, self.served = annotations, annotations.cohort, served
         self._lesions = self.cohort.with_role("train")
-        rows = [(lesion.patient_id, identity_of(lesion), changed_at(lesion.image)) for lesion in self._lesions]
+        rows = [
+            (lesion.patient_id, identity_of(lesion), changed_at(lesion.image), lesion.pixel_mm)
+            for lesion in self._lesions
+        ]
         self._cache = cache / f"{digest([served.id, rows])[:16]}.npz"
         self._orders: dict[str, list[str]] = {}
         self._claims: dict[str, tuple[str, float]] = {}

@@ -23,8 +23,8 @@ _CACHE = ".cbm-cache"
 _LESIONS_TRIED_AT_START = 3
 
 
-def open_cohort(manifest: Path, served: ServedModel, store: Path | None = None) -> Cohort:
-    """The lesions, divided as retraining will divide them. With a `store`, only new images are read for that."""
+def open_cohort(manifest: Path, served: ServedModel, store: Path) -> Cohort:
+    """The lesions, divided as retraining will divide them."""
     bundle = served.model.bundle
     return Cohort(
         manifest,
@@ -32,7 +32,7 @@ def open_cohort(manifest: Path, served: ServedModel, store: Path | None = None) 
         seed=bundle.training["seed"],
         fold=bundle.training["fold"],
         seen=bundle.seen_lesions() if can_fine_tune(bundle) else NOTHING_SEEN,
-        cache=store / _CACHE if store else None,
+        cache=store / _CACHE,
     )
 
 

@@ -99,9 +99,8 @@ def _data_digest(recipe: ConfigParser) -> str:
 
     def describe(lesion: Lesion) -> str:
         image = image_digest(lesion.image, lesion.series_uid)
-        return digest(
-            [lesion.case_id, lesion.patient_id, lesion.split, image, lesion.center, lesion.box, lesion.labels]
-        )
+        place = [image, lesion.center, lesion.box, lesion.pixel_mm]
+        return digest([lesion.case_id, lesion.patient_id, lesion.split, *place, lesion.labels])
 
     with manifest_in(recipe["dataset_dir"], concepts, preprocessing, recipe["phantoms"]) as manifest:
         rows = list(read_rows(describe, read_manifest(manifest, concepts)))

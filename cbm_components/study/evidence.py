@@ -16,6 +16,7 @@ from cbm_components.study.design import Arm
 from cbm_components.study.grid import Grid
 from cbm_components.study.outcomes import Ensemble, read_probabilities
 from cbm_components.study.statistics import Bootstrap, Estimate
+from cbm_components.training.warm_start import lesions_seen_by
 
 COMMON_FROM = 10  # test positives
 LEAST_PATIENTS = 10  # with a concept, and without, for its AUC to have an interval
@@ -144,6 +145,7 @@ class Evidence:
 
     def _partitions(self, fraction: float) -> list[Partition]:
         draw = {"cohort": self._labels_only, "seed": self.spec.seed, "annotation_fraction": fraction}
+        draw["seen_before"] = lesions_seen_by(self.grid.config.get("init_from"))
         return [Partition(fold=fold, **draw) for fold in range(self.spec.folds)]  # type: ignore[arg-type]
 
 

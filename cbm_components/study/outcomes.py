@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from cbm_components.bundle.metadata import METRICS, PREDICTIONS
-from cbm_components.data.table import column_key, read_table
+from cbm_components.data.table import read_table
 from cbm_components.errors import InputError
 from cbm_components.files import read_json
 from cbm_components.model.weights import read_tensors
+from cbm_components.spelling import column_key
 from cbm_components.study.jobs import Job
 
 

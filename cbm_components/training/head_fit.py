@@ -8,7 +8,7 @@ from ignite.engine import Engine, Events
 from torch import Tensor
 
 from cbm_components.data.batches import TrainingBatches
-from cbm_components.model.device import embed_in_parts
+from cbm_components.model.device import half_precision
 from cbm_components.model.losses import HybridCBMLoss
 from cbm_components.model.network import HybridCBM
 from cbm_components.model.precision import MixedPrecisionInferer
@@ -132,6 +132,8 @@ def _embed(network: HybridCBM, batches: TrainingBatches, inferer: MixedPrecision
     augment, features = batches.augmentation or (lambda images: images), []
     network.eval()
     for images in progress_bar("Embedding", batches.dataset.images.split(batches.batch_size), unit="batch"):
-        passes = [embed_in_parts(network.backbone, augment(images), amp=inferer.amp) for _ in range(_PASSES)]
+        augmented = [augment(images) for _ in range(_PASSES)]
+        with half_precision(images.device, enabled=inferer.amp):
+            passes = [network.backbone(batch).float() for batch in augmented]
         features.append(torch.stack(passes).mean(dim=0))
     return torch.cat(features)

@@ -3,7 +3,6 @@
 import logging
 import shutil
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from cbm_components.bundle.metadata import METADATA, MODEL, RECORD
@@ -11,7 +10,7 @@ from cbm_components.bundle.model_card import recalibrated_card
 from cbm_components.bundle.trained import TrainedBundle
 from cbm_components.errors import InputError
 from cbm_components.explain.predictions import Predictions
-from cbm_components.files import json_text, write_text
+from cbm_components.files import json_text, new_folder, write_text
 from cbm_components.model.network import HybridCBM
 from cbm_components.model.weights import save_tensors
 from cbm_components.training.calibration import calibrate
@@ -41,9 +40,7 @@ def write_recalibrated(
         "validation": score(calibrate(network, predictions), cohort.base_rate),
     }
     seen = bundle.seen_lesions().after_recalibration(cohort.cases).as_record()
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=out.parent, prefix=".") as scratch:  # so that it appears whole or not at all
-        copy = Path(scratch, "bundle")
+    with new_folder(out) as copy:
         for folder in ("configs", "docs", "models"):
             shutil.copytree(bundle.root / folder, copy / folder)
         for path in bundle.root.glob("LICENSE"):
@@ -52,5 +49,4 @@ def write_recalibrated(
         write_text(copy / METADATA, json_text(metadata))
         write_text(copy / "docs" / "README.md", recalibrated_card(metadata))
         write_text(copy / RECORD, json_text({"format_version": metadata["format_version"], **seen}))
-        copy.rename(out)
     logger.info("The recalibrated bundle is in %s.", out)

@@ -37,6 +37,9 @@ def test_identifiers_stay_text_and_a_blank_cell_is_unknown(read, tmp_path):
     "text",
     [
         pytest.param("\ufeff" + CLEAN.replace("\n", "\r\n"), id="excel"),
+        pytest.param(
+            CLEAN.replace("1,train,1", "Malignant,train,present").replace("0,test", "benign,test"), id="words"
+        ),
         pytest.param(CLEAN.replace(",", ";").replace("1.5", "1,5").replace("0.25", "0,25"), id="decimal commas"),
         pytest.param(CLEAN.replace(",", "\t"), id="tabs"),
         pytest.param(CLEAN.replace("breast_density", "Breast Density").replace("train", "Train"), id="letter case"),

@@ -1,10 +1,15 @@
+import json
+
 import numpy as np
 import pytest
+from PIL import Image
 from scipy.ndimage import gaussian_filter
 
-from cbm_components import MammogramCrop
+from cbm_components import MammogramCrop, load_model
+from cbm_components.cli import main
 from cbm_components.data.images import Picture, read_picture
-from cbm_components.data.manifest import Lesion
+from cbm_components.data.manifest import Lesion, ManifestRows
+from cbm_components.data.specks import TAKEN_FOR_FILM
 from tests.dicoms import save_dicom
 from tests.helpers import save_nifti
 
@@ -48,3 +53,23 @@ def test_only_a_detectors_pixel_size_is_believed(tmp_path, width, read):
     nifti = save_nifti(tmp_path / "crop.nii", pixels, np.diag([width, width, 1, 1]))
     dicom = save_dicom(tmp_path / "crop.dcm", pixels, Modality="MG", ImagerPixelSpacing=[round(width, 4)] * 2)
     assert [read_picture(path).pixel_mm for path in (nifti, dicom)] == pytest.approx([read, read])
+
+
+def test_a_pixel_size_is_taken_from_the_user_or_else_said_to_be_assumed(tmp_path, capsys):
+    pixels = np.random.default_rng(0).integers(0, 4000, (200, 180), dtype=np.uint16)
+    Image.fromarray(pixels).save("bare.png")
+    save_dicom(tmp_path / "stated.dcm", pixels, ImagerPixelSpacing=[0.085] * 2)
+    rows = ["case_id,image,pixel_mm", "dicom,stated.dcm,", "given,bare.png,0.085", "bare,bare.png,", "um,bare.png,85"]
+    (tmp_path / "manifest.csv").write_text("\n".join(rows))
+    model = load_model("calc")
+    for _ in range(2):  # the second time from the cache
+        dicom, given, bare, wrong = model.explain_rows(ManifestRows("manifest.csv"), cache_dir="cache")
+        assert given.malignancy == pytest.approx(dicom.malignancy, abs=1e-5)
+        assert abs(bare.malignancy - dicom.malignancy) > 1e-3
+        assert (dicom.notes, given.notes, bare.notes) == ((), (), (TAKEN_FOR_FILM,))
+        assert "pixel_mm of 85" in wrong.problem
+    main(["predict", "calc", "bare.png"])
+    assert TAKEN_FOR_FILM in capsys.readouterr().out
+    main(["predict", "calc", "bare.png", "--pixel_mm", "0.085", "--json"])
+    assert json.loads(capsys.readouterr().out)["malignancy"] == pytest.approx(dicom.malignancy, abs=1e-5)
+    assert load_model("mass").explain("bare.png").notes == ()

@@ -82,3 +82,12 @@ def test_a_concept_that_never_varies_gets_no_weight():
 def test_a_counted_prior_weighs_no_more_than_its_labels():
     labels = torch.tensor([[1.0, 1, 0]] + [[NAN, 0, 0]] * 4 + [[0, 1, 1]] * 2 + [[NAN, 0, 1]])
     assert ConceptPrior.from_labels(labels, ["scarce", "whole"]).trust.tolist() == [[0.25, 1], [1, 1]]
+
+
+def test_a_manual_prior_takes_percentages_and_names_in_any_spelling(tmp_path):
+    path = tmp_path / "prior.yaml"
+    path.write_text("concepts:\n  spiky_edge: {benign: 5%, malignant: 45 %}")
+    assert read_prior(path, ["Spiky Edge"], 0.5).prevalence.flatten().tolist() == pytest.approx([0.05, 0.45])
+    path.write_text(path.read_text() + "\n  Spiky edge: {benign: 0, malignant: 1}")
+    with refused("both spiky_edge and Spiky edge"):
+        read_prior(path, ["Spiky Edge"], 0.5)

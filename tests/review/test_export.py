@@ -47,7 +47,7 @@ def test_an_export_of_a_grown_manifest_with_no_split_trains_with_the_reviews_rol
     trained = {row["patient_id"] for row in rows[:40] if row["case_id"] not in validated}
     write_rows(manifest, [{key: row[key] for key in row if key != "split"} for row in rows])
     served = ServedModel(tmp_path / "model")
-    reviewed = open_cohort(manifest, served)
+    reviewed = open_cohort(manifest, served, manifest.parent / "reviews")
     assert {reviewed.roles[patient] for patient in trained} == {"train"}
 
     annotations = Annotations(reviewed, ReviewStore(tmp_path))

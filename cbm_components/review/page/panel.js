@@ -10,7 +10,6 @@ export const nearestAnswer = (concept, probability) =>
 export function buildPanel(model, { onSelect, onAnswer }) {
   byId("model-title").textContent = model.title;
   byId("model-id").textContent = `${model.run ? `retraining ${model.run}` : "original"} · ${model.id}`;
-  byId("score-meaning").textContent = `The score: ${model.score_meaning}`;
   byId("research").textContent = model.notice;
   byId("concepts").replaceChildren(...model.concepts.map((concept, index) => {
     const buttons = [...concept.answers, ["?", UNSURE]].map(([word, value]) =>
@@ -55,7 +54,7 @@ function drawShare(row, share, widest) {
   label.textContent = signed(share, 2);
 }
 
-function drawDiagnosis(model, { threshold, warnings, uncorrected_malignancy: before }, { malignancy, checkFirst }) {
+function drawDiagnosis(model, { threshold, warnings, notes, uncorrected_malignancy: before }, { malignancy, checkFirst }) {
   byId("malignancy").textContent = asProbability(malignancy);
   byId("malignancy").dataset.exact = malignancy;
   byId("diagnosis").classList.toggle("suspicious", malignancy >= threshold);
@@ -68,5 +67,6 @@ function drawDiagnosis(model, { threshold, warnings, uncorrected_malignancy: bef
   byId("advice").textContent = checkFirst
     ? `Check first: ${title}. ${asProbability(checkFirst.present)} if present, ${asProbability(checkFirst.absent)} if absent.`
     : "You have answered every concept.";
+  byId("score-meaning").textContent = [`The score: ${model.score_meaning}`, ...notes].join(" ");
   Object.assign(byId("warnings"), { textContent: `Do not trust this score. ${warnings.join(" ")}`, hidden: !warnings.length });
 }

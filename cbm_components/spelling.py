@@ -1,0 +1,10 @@
+"""Names and answers as people type them."""
+
+import re
+
+ANSWERS = {"yes": 1.0, "true": 1.0, "present": 1.0, "no": 0.0, "false": 0.0, "absent": 0.0}
+
+
+def column_key(name: str) -> str:
+    """One spelling for `Breast Density`, `breast-density` and `breast_density`."""
+    return re.sub(r"[\s_-]+", "_", name.strip().lower())

@@ -1,0 +1,108 @@
+"""The docs' commands and programs, run as they are written, on small cohorts under the names that they use."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import pytest
+import requests
+
+from tests.dicoms import save_dicom
+from tests.helpers import BUNDLES, edit_manifest, read_json, read_rows, write_rows
+
+ROOT = BUNDLES.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r'^```(\w+)(?: title="(.+)")?\n((?s:.*?))^```', re.MULTILINE)
+NOT_RUN = {
+    "installs, or is this test run": r"pip install|python3 -m venv|\./scripts/",
+    "needs a network": r"cbm fetch|downloads/|^ssh |^gh |^hf |OWNER|vlm_zeroshot|SLURMCluster",
+    "is a benchmark or a long run": r"scripts/(benchmark|simulate|ship)|tests\.vlm|paper\.json|studies/|runs/mass ",
+}
+
+
+def steps_of(page):
+    """Each shell command, Python program and named file, in order."""
+    for language, title, text in BLOCK.findall(page.read_text()):
+        parts = text.replace("\\\n", " ").splitlines() if language == "sh" else [text]
+        for part in parts if title or language in ("sh", "python") else ():
+            if not any(re.search(pattern, part) for pattern in NOT_RUN.values()):
+                yield title or language, part
+
+
+@pytest.fixture
+def workspace(real_data, pristine_cohort, mass_cohort, tmp_path):
+    if "CBM_TEST_DOWNLOADS" not in os.environ:
+        pytest.skip("CBM_TEST_DOWNLOADS is not set")
+    shutil.copytree(BUNDLES, "bundles")
+    Path("scripts").symlink_to(ROOT / "scripts")
+    for name in ("data/lidc", "my_cohort", "new_lesions"):
+        shutil.copytree(pristine_cohort, name)
+    edit_manifest(tmp_path / "my_cohort", lambda row: {"cavitation": row["lobulation"]})
+    shutil.copytree(mass_cohort, "data/mass")
+    for name in ("scan.zip", "LIDC-IDRI-0001.zip"):
+        Path(name).symlink_to(real_data / "dicom" / "LIDC-IDRI-0001.zip")
+    save_dicom(tmp_path / "LMLO.dcm", np.random.default_rng(0).integers(0, 4000, (2400, 1500), dtype=np.uint16))
+    shutil.copy(mass_cohort / "phantom-0003.png", "crop.png")
+    Path("lesions.csv").write_text("case_id,image,x,y,z\nn1,scan.zip,56.2,86.2,-115\n")
+    return tmp_path
+
+
+def complete_the_spreadsheet(path, masses):
+    """Give the page's first rows their images, and add rows like them, of which one in three is annotated."""
+    rows = read_rows(path)
+    for number, mass in enumerate(read_rows(masses / "manifest.csv"), 1):
+        (path.parent / "images").mkdir(exist_ok=True)
+        shutil.copy(masses / mass["image"], path.parent / "images" / f"{number}.png")
+        concepts = [mass[name] if number % 3 == 0 else "" for name in ("spiculated", "circumscribed", "irregular")]
+        cells = [number, f"{number:03d}", f"images/{number}.png", mass["malignant"], *concepts]
+        rows += [dict(zip(rows[0], cells, strict=True))] if number > len(rows) else []
+    write_rows(path, rows)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if any(steps_of(page))], ids=lambda page: page.name)
+def test_a_pages_commands_run(page, workspace, mass_cohort):
+    environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    printed, port = "", None
+    with ExitStack() as servers:
+        for kind, text in steps_of(page):
+            if kind == "sh" and text.startswith("cbm review"):
+                words = [*shlex.split(text, comments=True), "--port", "0"]
+                server = servers.enter_context(subprocess.Popen(words, env=environment, stdout=subprocess.PIPE))
+                servers.callback(server.kill)
+                port = re.search(r":(\d+)/review", server.stdout.readline().decode())[1]
+                assert requests.get(f"http://127.0.0.1:{port}/review", timeout=60).ok
+            elif kind in ("sh", "python"):
+                command = ["bash" if kind == "sh" else "python", "-c", text.replace(":8000", f":{port}")]
+                result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+                assert result.returncode == 0, f"{text}\n{result.stderr}"
+                printed += result.stdout
+            else:
+                (path := workspace / kind).parent.mkdir(parents=True, exist_ok=True)
+                path.write_text(text)
+                if path.suffix == ".csv":
+                    complete_the_spreadsheet(path, mass_cohort)
+    for language, _, shown in BLOCK.findall(page.read_text()):
+        assert language != "text" or shown in printed
+    if page.name == "sharing.md":
+        assert len(list(workspace.glob("dist/*.zip"))) == len(list(BUNDLES.iterdir()))
+        subprocess.run(["sha256sum", "--check", "SHA256SUMS"], cwd="dist", check=True)
+    if page.name == "own_task.md":
+        assert read_json(workspace / "runs/my_task/metrics.json")["prior"] == "manual"
+        assert "Spiky edge" in (workspace / "lesion.html").read_text()
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    text = BLOCK.sub("", page.read_text())
+    for name, anchor in re.findall(r'(?:\]\(|src=")(?!https:)([^#)"]*)#?([^)"]*)', text):
+        target = page.parent / name if name else page
+        assert target.is_file(), name
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
