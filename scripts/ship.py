@@ -9,8 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from cbm_components import TrainedBundle, load_cohort
-from cbm_components.bundle.configs import with_trained_model
 from cbm_components.bundle.metadata import FORMAT_VERSION, METADATA, MODEL, RECORD, REFERENCE
+from cbm_components.bundle.model_config import with_trained_model
 from cbm_components.bundle.shipped import TASKS, shipped_bundle
 from cbm_components.data.seen import SeenLesions
 from cbm_components.files import json_text, read_json, write_text

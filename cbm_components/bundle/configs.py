@@ -1,10 +1,9 @@
-"""The configs of a trained bundle, derived from the config that trained it."""
+"""What of a bundle travels: its files, and its config without this machine's settings."""
 
 from pathlib import Path
 from typing import Any
 
 from cbm_components.bundle.options import PRIOR_SOURCES
-from cbm_components.bundle.settings import references
 
 # Where and how a run was made, not what it makes: these neither travel with a bundle nor stop a run from resuming.
 LOCAL_SETTINGS = {
@@ -15,7 +14,6 @@ LOCAL_SETTINGS = {
     "overwrite": False,
     "device": "$cbm_components.default_device()",
 }
-_MODEL_IDS = ("network_def", "preprocessing", "phantoms")
 
 
 def source_files(bundle: Path) -> dict[Path, Path]:
@@ -29,12 +27,3 @@ def portable_training_config(config: dict[str, Any]) -> dict[str, Any]:
     prior = config["prior"] if config["prior"] in PRIOR_SOURCES else "manual"
     names = {key: Path(config[key]).absolute().name for key in ("weights", "init_from") if config.get(key)}
     return {**config, **LOCAL_SETTINGS, "prior": prior, **names}
-
-
-def with_trained_model(config: dict[str, Any], training: dict[str, Any]) -> dict[str, Any]:
-    """An evaluation or inference config, with the network and preprocessing of `training` and all they refer to."""
-    ids, waiting = set(), set(_MODEL_IDS)
-    while waiting:
-        ids |= waiting
-        waiting = {name.split("::")[0] for name in references([training[name] for name in waiting])} - ids
-    return {**config, **{name: value for name, value in training.items() if name in ids}}

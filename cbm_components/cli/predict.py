@@ -6,12 +6,16 @@ import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cbm_components.cli.arguments import add_model, add_overwrite
 from cbm_components.data.manifest import MANIFEST, ManifestRows
 from cbm_components.errors import InputError
 from cbm_components.files import json_text
 from cbm_components.spelling import ANSWERS
+
+if TYPE_CHECKING:
+    from cbm_components.explain.model import Model
 
 _TABLES = (".csv", ".tsv", ".txt")
 _WORKBOOKS = (".xlsx", ".xls", ".ods")
@@ -70,28 +74,32 @@ def _corrections(text: str) -> list[tuple[str, float]]:
 def _predict(options: Namespace) -> None:
     manifest = _as_manifest(options)
     _check_outputs(options)
-    # Importing torch makes a great many objects and no garbage; the collector's passes over them cost a third of a run.
-    gc.disable()
-    from cbm_components.explain.batch import BatchPredictor
-    from cbm_components.explain.model import load_model
+    rows = ManifestRows(manifest) if manifest else None
+    model = _load_model(options)
+    if rows:
+        from cbm_components.explain.batch import BatchPredictor
 
-    gc.freeze()
-    gc.enable()
-    if manifest:
-        predictor = BatchPredictor(
-            rows=ManifestRows(manifest), model=load_model(options.model, options.device, amp=options.amp)
-        )
-        predictor.write(options.output, print_json=options.json)
+        BatchPredictor(rows=rows, model=model).write(options.output, print_json=options.json)
     else:
-        _predict_one(options)
+        _predict_one(model, options)
 
 
-def _predict_one(options: Namespace) -> None:
+def _load_model(options: Namespace) -> "Model":
+    # Importing torch and timm makes a great many objects and no garbage; the collector's passes cost a third of a run.
+    gc.disable()
+    try:
+        from cbm_components.explain.model import load_model
+
+        return load_model(options.model, options.device, amp=options.amp)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def _predict_one(model: "Model", options: Namespace) -> None:
     from cbm_components.explain.batch import save_table
     from cbm_components.explain.explanation import check_corrections
-    from cbm_components.explain.model import load_model
 
-    model = load_model(options.model, options.device, amp=options.amp)
     corrections = check_corrections(options.correct or [], model.concepts)
     position = {"at": options.at, "box": options.box, "pixel_mm": options.pixel_mm, "series_uid": options.series}
     explanation = model.explain(options.input, **position, case_id=options.case_id).correct(corrections)

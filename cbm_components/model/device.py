@@ -7,8 +7,8 @@ from torch import Tensor
 
 from cbm_components.model.allocator import reuse_freed_memory
 
-# With four views this is at least 16 images, below which one thread runs pointwise convolutions at half speed.
-_CPU_PIXELS_AT_ONCE = 210_000
+# With four views of a mammogram this is 16 images, below which one thread runs pointwise convolutions at half speed.
+_CPU_PIXELS_AT_ONCE = 110_000
 
 
 def default_device() -> torch.device:

@@ -12,7 +12,7 @@ from monai.engines import SupervisedEvaluator
 from monai.inferers import Inferer
 
 from cbm_components.bundle.blueprint import blueprint_of
-from cbm_components.bundle.configs import portable_training_config, source_files, with_trained_model
+from cbm_components.bundle.configs import portable_training_config, source_files
 from cbm_components.bundle.metadata import (
     FORMAT_VERSION,
     HEADS,
@@ -25,6 +25,7 @@ from cbm_components.bundle.metadata import (
     read_versioned,
 )
 from cbm_components.bundle.model_card import model_card
+from cbm_components.bundle.model_config import with_trained_model
 from cbm_components.bundle.options import PRIOR_SOURCES
 from cbm_components.data.batches import OrderedBatches
 from cbm_components.data.crops import Preprocessing

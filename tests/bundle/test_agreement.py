@@ -4,8 +4,8 @@ import pytest
 from monai.bundle import ConfigParser
 
 import cbm_components
-from cbm_components.bundle.configs import with_trained_model
 from cbm_components.bundle.metadata import FORMAT_VERSION, network_data_format
+from cbm_components.bundle.model_config import with_trained_model
 from cbm_components.bundle.options import OPTIONS
 from cbm_components.data.collections.cbis_ddsm import concepts_of
 from tests.helpers import BUNDLES, TASKS, config_of
