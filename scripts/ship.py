@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cbm_components import TrainedBundle, load_cohort
-from cbm_components.bundle.metadata import FORMAT_VERSION, METADATA, MODEL, RECORD, REFERENCE
+from cbm_components.bundle.metadata import FORMAT_VERSION, METADATA, MODEL, NEW_IDENTITY, RECORD, REFERENCE
 from cbm_components.bundle.model_config import with_trained_model
 from cbm_components.bundle.shipped import TASKS, shipped_bundle
 from cbm_components.data.seen import SeenLesions
@@ -48,8 +48,9 @@ def main() -> None:
     # The heads weigh features against large means, so they keep their precision.
     halved = {key: value.half() for key, value in tensors.items() if key.startswith("backbone.model.")}
     save_tensors(tensors | halved, out / MODEL)
-    for name in (REFERENCE, METADATA):
-        shutil.copyfile(run.root / name, out / name)
+    shutil.copyfile(run.root / REFERENCE, out / REFERENCE)
+    ours = read_json(out / METADATA)
+    write_text(out / METADATA, json_text(run.metadata | {key: ours[key] for key in NEW_IDENTITY}))
     write_text(out / RECORD, json_text({"format_version": FORMAT_VERSION, **seen.as_record()}))
 
 

@@ -5,6 +5,7 @@ A download of torch for each extra would take minutes, so the requirements are l
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -72,6 +73,16 @@ def wheel(tmp_path_factory):
 @pytest.fixture(scope="module")
 def base(wheel, tmp_path_factory):
     return Installation(tmp_path_factory.mktemp("base"), wheel)
+
+
+def test_a_git_url_gives_the_same_wheel(wheel, tmp_path):
+    for name in ("cbm_components", "bundles", "pyproject.toml", "README.md", "LICENSE", ".gitignore"):
+        (shutil.copytree if (BUNDLES.parent / name).is_dir() else shutil.copy)(BUNDLES.parent / name, name)
+    git = ["git", "-c", "user.name=test", "-c", "user.email=", "-c", "core.compression=0", "-c", "commit.gpgsign=false"]
+    for words in (["init", "--quiet"], ["add", "."], ["commit", "--quiet", "--message", "All"]):
+        subprocess.run([*git, *words], check=True)
+    subprocess.run([*PIP, "wheel", "--no-deps", "--no-build-isolation", f"git+{tmp_path.as_uri()}"], check=True)
+    assert (tmp_path / wheel.name).read_bytes() == wheel.read_bytes()
 
 
 def test_the_base_install_trains_and_predicts_and_writes_nothing_into_itself(base, scan, cohort, tmp_path):

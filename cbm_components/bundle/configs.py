@@ -14,6 +14,10 @@ LOCAL_SETTINGS = {
     "overwrite": False,
     "device": "$cbm_components.default_device()",
 }
+_MANIFEST_COHORT = {
+    "_target_": "cbm_components.load_cohort",
+    **{name: f"@{name}" for name in ("dataset_dir", "concepts", "preprocessing", "cache_dir", "phantoms")},
+}
 
 
 def source_files(bundle: Path) -> dict[Path, Path]:
@@ -26,4 +30,11 @@ def portable_training_config(config: dict[str, Any]) -> dict[str, Any]:
     """The config as it ran, without this machine's paths. A prior file travels as the bundle's manual prior."""
     prior = config["prior"] if config["prior"] in PRIOR_SOURCES else "manual"
     names = {key: Path(config[key]).absolute().name for key in ("weights", "init_from") if config.get(key)}
-    return {**config, **LOCAL_SETTINGS, "prior": prior, **names}
+    return {**config, **LOCAL_SETTINGS, **own_cohort(config), "prior": prior, **names}
+
+
+def own_cohort(config: dict[str, Any]) -> dict[str, Any]:
+    """The `cohort` that reads `dataset_dir`, if `config` is of a study's run and would go on reading the study's."""
+    cohort = config.get("cohort")
+    is_a_studys = isinstance(cohort, dict) and str(cohort.get("_target_")).startswith("cbm_components.study.")
+    return {"cohort": dict(_MANIFEST_COHORT)} if is_a_studys else {}

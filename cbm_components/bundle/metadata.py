@@ -18,6 +18,15 @@ METRICS = "metrics.json"
 PREDICTIONS = "predictions.csv"
 RECORD = "run.json"
 MANUAL_PRIOR = Path("configs", "manual_prior.yaml")
+# A model of a user's own is no release of ours.
+OUR_AUTHORS = "The cbm-components contributors"
+NOT_STATED = "Not stated"
+NEW_IDENTITY = {
+    "version": "0.1.0",
+    "changelog": {"0.1.0": "First version"},
+    "authors": NOT_STATED,
+    "copyright": NOT_STATED,
+}
 
 
 def check_format_version(content: Mapping[str, Any], path: Path) -> None:

@@ -23,6 +23,7 @@ def recalibrated_card(metadata: dict[str, Any]) -> str:
 def _card(metadata: dict[str, Any], origin: str, splits: dict[str, Any]) -> str:
     training, validation = metadata["training"], splits["validation"]
     is_ct = metadata["network_data_format"]["inputs"]["image"]["modality"] == "CT"
+    backbone = (training.get("blueprint") or {}).get("backbone", "as in its configs")
     lines = [
         f"# {metadata['name']}",
         "",
@@ -42,7 +43,8 @@ def _card(metadata: dict[str, Any], origin: str, splits: dict[str, Any]) -> str:
         "## Data",
         "",
         origin,
-        f"Method: {training['method']}. Prior: {training['prior'] or 'none'}. See `data_license.txt` for the credit.",
+        f"Method: {training['method']}. Backbone: {backbone}. Prior: {training['prior'] or 'none'}.",
+        "See `data_license.txt` for the credit.",
         "",
         "## Performance",
         "",

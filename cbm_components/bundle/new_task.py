@@ -10,7 +10,7 @@ import yaml
 from cbm_components.bundle import blueprint
 from cbm_components.bundle.configs import source_files
 from cbm_components.bundle.facts import RESEARCH_ONLY
-from cbm_components.bundle.metadata import MANUAL_PRIOR, METADATA, network_data_format
+from cbm_components.bundle.metadata import MANUAL_PRIOR, METADATA, NEW_IDENTITY, network_data_format
 from cbm_components.bundle.options import OPTIONS
 from cbm_components.bundle.shipped import shipped_bundle
 from cbm_components.errors import InputError, refuse_all
@@ -62,12 +62,9 @@ def _metadata(shipped: dict[str, Any], name: str, settings: dict[str, Any]) -> d
     return {
         **{key: shipped[key] for key in (*_INHERITED, "intended_use", "references", "format_version")},
         "name": name,
-        "version": "0.1.0",
-        "changelog": {"0.1.0": "First version"},
+        **NEW_IDENTITY,
         "task": "Malignancy through radiological concepts",
         "description": f"A concept bottleneck model with the concepts {', '.join(concepts)}",
-        "authors": "Not stated",
-        "copyright": "Not stated",
         "label_meaning": settings["label_meaning"],
         "concept_descriptions": {},
         "network_data_format": network_data_format(concepts, blueprint.preprocessing_of(shipped["training"])),

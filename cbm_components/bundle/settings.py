@@ -8,6 +8,7 @@ from typing import Any
 
 from monai.bundle import ConfigComponent, ConfigParser, ReferenceResolver
 
+from cbm_components.bundle.configs import own_cohort
 from cbm_components.bundle.metadata import check_format_version
 from cbm_components.bundle.options import BOOLEAN, OPTIONS, Option
 from cbm_components.bundle.runner import as_typed, running_workflow
@@ -37,6 +38,9 @@ def check_settings(base_file: str) -> None:
         raise InputError(f"This config has no {workflow.run_id!r} to run. {did_you_mean(workflow.run_id, offered)}")
 
     base = ConfigParser.load_config_file(configs / base_file) if (configs / base_file).is_file() else {}
+    if config.get("cohort") == base.get("cohort"):  # a model that a study kept, up to release 0.3.0
+        config |= own_cohort(base)
+    base |= own_cohort(base)
     used = {*_RUNNER_IDS, workflow.run_id, workflow.init_id, workflow.final_id, *references(config)}
     problems = [*_override_problems(config, base, used), *_option_problems(config)]
     refuse_all("The configuration", problems)

@@ -9,10 +9,11 @@ import torch
 from cbm_components.bundle import blueprint
 from cbm_components.bundle.facts import ModelFacts
 from cbm_components.bundle.metadata import METADATA, METRICS, MODEL, PREDICTIONS, RECORD, REFERENCE, read_versioned
+from cbm_components.bundle.shipped import TASKS, shipped_bundle
 from cbm_components.data.crops import Preprocessing
 from cbm_components.data.dataset import LesionDataset
 from cbm_components.data.partition import draw_roles, held_out_patients, patients_with, roles_digest
-from cbm_components.data.seen import NOTHING_SEEN, EarlierRun, SeenLesions
+from cbm_components.data.seen import NOTHING_SEEN, EarlierRun, SeenLesions, UnrecordedRun
 from cbm_components.data.table import read_table
 from cbm_components.errors import InputError
 from cbm_components.files import read_json
@@ -111,9 +112,12 @@ class TrainedBundle:
 
     def seen_lesions(self) -> SeenLesions:
         """What trained or calibrated the model, if it has kept its record."""
-        if not (self.root / RECORD).exists():
-            return NOTHING_SEEN
-        record = read_versioned(self.root / RECORD)
+        # A download of a shipped model has no record, but the package does.
+        twins = (root for root in map(shipped_bundle, TASKS) if read_json(root / METADATA)["training"] == self.training)
+        root = self.root if (self.root / RECORD).exists() else next(twins, None)
+        if root is None:
+            return SeenLesions(unrecorded=UnrecordedRun(*map(self.training.get, ("data_fingerprint", "seed", "fold"))))
+        record = read_versioned(root / RECORD)
         seen = frozenset(record["seen_lesions"])
         if "untrained_lesions" in record:
             return SeenLesions(seen, frozenset(record["untrained_lesions"]))
@@ -126,7 +130,10 @@ class TrainedBundle:
         """The `test` or `validation` lesions, divided as in training, or `all` of them."""
         self.admit(cohort)
         chosen = cohort if split == "all" else self._held_out(cohort, split)
-        repeats = [case.case_id for case in self.seen_lesions().among(chosen.cases)]
+        seen = self.seen_lesions()
+        if seen.unrecorded and (split == "all" or cohort.fingerprint != seen.unrecorded.data_fingerprint):
+            logger.warning("%s has no %s, so it cannot tell whether these lesions trained it.", self.root, RECORD)
+        repeats = [case.case_id for case in seen.among(chosen.cases)]
         if repeats and split != "validation":
             found = (
                 f"{len(repeats)} of the {len(chosen)} lesions, such as {repeats[0]!r}, trained or validated {self.root}"
@@ -145,21 +152,20 @@ class TrainedBundle:
                 f"This is not the data that {self.root} was trained on, so its {split} patients are not known. Pass "
                 "--split all for a cohort that it has not seen, or mark rows as test in a split column."
             )
-        if split == "validation":
-            return cohort.of_patients(self._validation_patients(cohort))
-        if not (patients := held_out_patients(cohort.cases, seed)):
+        patients = patients_with(split, self._roles(cohort)) if is_drawn else held_out_patients(cohort.cases, seed)
+        if not patients:
             raise InputError("The manifest has no test rows. Mark some in its split column, or pass --split all.")
         return cohort.of_patients(patients)
 
-    def _validation_patients(self, cohort: LesionDataset) -> set[str]:
-        """The fold as dealt, which needs no record, unless the model that this one started from changed it."""
+    def _roles(self, cohort: LesionDataset) -> dict[str, str]:
+        """As they are drawn, which needs no record, unless the model that this one started from changed them."""
         seed, fold = self.training["seed"], self.training["fold"]
         for seen in (NOTHING_SEEN, self.seen_lesions()):
             roles = draw_roles(cohort.cases, cohort.diagnoses, seed=seed, fold=fold, seen=seen)
             # Up to release 0.3.0 no digest was kept, and every run took the fold as dealt.
             if self.training.get("roles_digest") in (None, roles_digest(roles)):
-                return patients_with("validation", roles)
+                return roles
         raise InputError(
-            f"{self.root} was fine-tuned, and only the {RECORD} of that run tells its validation patients. Restore "
-            f"that file, or read the validation scores in {self.root / METADATA}."
+            f"{self.root} was fine-tuned, and only the {RECORD} of that run tells how it divided its patients. "
+            f"Restore that file, or read the scores in {self.root / METADATA}."
         )

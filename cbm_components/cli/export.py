@@ -37,4 +37,7 @@ def _export(options: Namespace) -> None:
         print(f"{kind}: within {difference:.1e} of the model in every probability, on {crops}.", file=sys.stderr)
     if release.left_out:
         print(f"Left out of the zip: {', '.join(release.left_out)}.", file=sys.stderr)
+    if not release.names_authors:
+        credit = "its authors in configs/metadata.json, and its data's source and terms in docs/data_license.txt"
+        print(f"Before you publish this model, state {credit}.", file=sys.stderr)
     print(*release.paths, sep="\n")

@@ -87,7 +87,8 @@ class MammogramCrop:
 
 def _stated_pixel_mm(picture: Picture, lesion: Lesion) -> float | None:
     if lesion.pixel_mm is not None and not detector_pixel_mm(lesion.pixel_mm):
-        raise InputError(f"is given a pixel_mm of {lesion.pixel_mm:g}. Give a number from 0.02 to 0.2, such as 0.07.")
+        given = f"of {lesion.pixel_mm:g}" if np.isfinite(lesion.pixel_mm) else "that is no number"
+        raise InputError(f"is given a pixel_mm {given}. Give a number from 0.02 to 0.2, such as 0.07.")
     return lesion.pixel_mm or picture.pixel_mm
 
 

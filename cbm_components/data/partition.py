@@ -7,7 +7,7 @@ from dataclasses import replace
 import torch
 
 from cbm_components.data.dataset import Case, LesionDataset
-from cbm_components.data.seen import NOTHING_SEEN, SeenLesions
+from cbm_components.data.seen import NOTHING_SEEN, SeenLesions, UnrecordedRun
 from cbm_components.data.splits import (
     FOLDS,
     draw_annotated_patients,
@@ -23,10 +23,11 @@ ROLES = ("train", "validation", "test")
 logger = logging.getLogger(__name__)
 
 
-def held_out_patients(cases: Sequence[Case], seed: int) -> set[str]:
-    """The test patients: as the manifest states them, or else drawn from the seed."""
+def held_out_patients(cases: Sequence[Case], seed: int, seen: SeenLesions = NOTHING_SEEN) -> set[str]:
+    """The test patients: as the manifest states them, or else drawn from those that no starting model has `seen`."""
     if cases[0].split is None:
-        return draw_test_patients({case.patient_id for case in cases}, seed)
+        known = {case.patient_id for case in seen.among(cases)}
+        return draw_test_patients({case.patient_id for case in cases} - known, seed)
     return {case.patient_id for case in cases if case.split == "test"}
 
 
@@ -34,7 +35,7 @@ def draw_roles(
     cases: Sequence[Case], diagnoses: Sequence[float], *, seed: int, fold: int, seen: SeenLesions = NOTHING_SEEN
 ) -> dict[str, str]:
     """Each patient's part in a run, one of `ROLES`. The run starts from a model that has `seen` those lesions."""
-    test = held_out_patients(cases, seed)
+    test = held_out_patients(cases, seed, seen)
     everyone = malignancy_by_patient([case.patient_id for case in cases], diagnoses)
     others = {patient: kind for patient, kind in everyone.items() if patient not in test}
     known = {case.patient_id for case in seen.among(cases)}
@@ -93,11 +94,14 @@ class Partition:
         train, self.validation, self.test = (cohort.of_patients(patients_with(role, self.roles)) for role in ROLES)
         if cohort.cases[0].split is None:
             logger.info(
-                "The manifest has no split column: drew %d of %d patients for test.",
+                "The manifest has no split column: drew %d of %d patients for test%s.",
                 len(self.test.patients),
                 len(self.roles),
+                ", and none whom the model in --init_from knows" if seen_before.among(cohort.cases) else "",
             )
         self._refuse_repeats_in_test(train, seen_before)
+        if seen_before.unrecorded:
+            self._check_against(seen_before.unrecorded)
         is_as_dealt = self.roles == draw_roles(cohort.cases, cohort.diagnoses, seed=seed, fold=fold)
         self._require_both_diagnoses(train, fold, is_as_dealt)
         if not is_as_dealt:
@@ -149,6 +153,18 @@ class Partition:
             raise InputError(
                 f"{len(repeats)} test lesions, such as {repeats[0].case_id!r}, trained or validated the model in "
                 "--init_from, so they are no test. Mark their patients as train in the manifest's split column."
+            )
+
+    def _check_against(self, start: UnrecordedRun) -> None:
+        if start.data_fingerprint != self.fingerprint:
+            logger.warning(
+                "The model in --init_from has no run.json, so it cannot tell which lesions trained it. Make sure that "
+                "none of them is in this cohort, or the scores will flatter it."
+            )
+        elif (start.seed, start.fold) != (self.draw["seed"], self.draw["fold"]):
+            raise InputError(
+                "The model in --init_from was trained on this very cohort, so another draw would score it on its own "
+                f"training patients. Pass --seed {start.seed} --fold {start.fold}."
             )
 
     def _require_both_diagnoses(self, train: LesionDataset, fold: int, is_as_dealt: bool) -> None:

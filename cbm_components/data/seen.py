@@ -22,6 +22,15 @@ class EarlierRun:
 
 
 @dataclass(frozen=True)
+class UnrecordedRun:
+    """All that a model without its record, such as an exported one, says of its lesions."""
+
+    data_fingerprint: str
+    seed: int
+    fold: int
+
+
+@dataclass(frozen=True)
 class SeenLesions:
     """A model's record. It names a lesion by its `Case.content` and, in a public collection, by its `patient_id` too.
 
@@ -29,11 +38,13 @@ class SeenLesions:
         seen: What trained, validated or recalibrated the model, or one that it started from.
         untrained: The part of that which trained none of them.
         earlier: Set for a record of release 0.3.0 or before, which has no `untrained`.
+        unrecorded: Set if there is no record.
     """
 
     seen: frozenset[str] = frozenset()
     untrained: frozenset[str] = frozenset()
     earlier: EarlierRun | None = None
+    unrecorded: UnrecordedRun | None = None
 
     def among(self, cases: Sequence[Case]) -> list[Case]:
         return [case for case in cases if _names([case]) & self.seen]

@@ -1,15 +1,14 @@
 """The bundle zip, which holds the model and nothing of the cohort or the machine that trained it."""
 
-import re
 import zipfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from cbm_components.bundle.configs import LOCAL_SETTINGS
+from cbm_components.bundle.configs import LOCAL_SETTINGS, own_cohort
 from cbm_components.bundle.metadata import MANUAL_PRIOR, METADATA, METRICS, MODEL, REFERENCE
 from cbm_components.bundle.shipped import TASKS
 from cbm_components.errors import refuse_all
+from cbm_components.export.local_paths import local_paths
 from cbm_components.files import file_digest, json_text, read_json
 
 _CONFIGS = [Path("configs", f"{name}.json") for name in ("train", "evaluate", "inference", "paper", "quick", "scratch")]
@@ -19,10 +18,6 @@ _WEIGHTS = [MODEL, REFERENCE]
 # A list of what goes in, not of what stays out: a user may have put anything into the folder.
 _SHARED = [METADATA, *_CONFIGS, MANUAL_PRIOR, *_PROMPTS, *_TEXTS, *_WEIGHTS]
 _FOLDER_SETTINGS = ("dataset_dir", "output_dir", "cache_dir", "bundle_root")
-# Absolute, from the home folder, on a drive or on a share. A web address and "and/or" are none of these.
-_LOCAL_PATH = re.compile(
-    r"""(?:^|(?<=[\s"'`(=\[]))(?:file://|~?/[\w.-]+/|~/|[A-Za-z]:[\\/]|\\\\+[\w.-]+\\)[^\s"'`)]*"""
-)
 
 
 def shared_files(bundle: Path, metadata: dict[str, Any]) -> dict[Path, bytes]:
@@ -32,8 +27,8 @@ def shared_files(bundle: Path, metadata: dict[str, Any]) -> dict[Path, bytes]:
     for name in files.keys() & _CONFIGS:
         if (portable := _portable(config := read_json(bundle / name))) != config:
             files[name] = json_text(portable).encode()
-    texts = {name: content.decode(errors="replace") for name, content in files.items() if name not in _WEIGHTS}
-    refuse_all(bundle, [problem for name, text in texts.items() for problem in _local_paths(name, text)])
+    found = [(name, path) for name in files if name not in _WEIGHTS for path in local_paths(name, files[name])]
+    refuse_all(bundle, [f"{name.as_posix()} holds the local path {path}. Take it out." for name, path in found])
     return files
 
 
@@ -67,10 +62,10 @@ def _portable(config: dict[str, Any]) -> dict[str, Any]:
         given = [key for key in _FOLDER_SETTINGS if isinstance(part.get(key), str) and part[key][:1] not in "@$"]
         return {key: f"@{key}" if key in given else inner(value) for key, value in part.items()}
 
-    return {key: LOCAL_SETTINGS[key] if key in LOCAL_SETTINGS else inner(value) for key, value in config.items()}
-
-
-def _local_paths(name: Path, text: str) -> Iterator[str]:
-    for number, line in enumerate(text.splitlines(), 1):
-        if found := _LOCAL_PATH.search(line):
-            yield f"{name.as_posix()}, line {number}, holds the local path {found[0]}. Take it out, and export again."
+    fresh = {**LOCAL_SETTINGS, **own_cohort(config)}
+    # These name a folder or a file that the receiver does not have.
+    if config.get("init_from") not in TASKS:
+        fresh["init_from"] = None
+    if config.get("weights") != "random":
+        fresh["weights"] = "default"
+    return {key: fresh[key] if key in fresh else inner(value) for key, value in config.items()}

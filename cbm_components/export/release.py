@@ -9,7 +9,7 @@ from typing import Any
 
 from torch import Tensor
 
-from cbm_components.bundle.metadata import METADATA
+from cbm_components.bundle.metadata import METADATA, NOT_STATED
 from cbm_components.errors import InputError, first_line
 from cbm_components.explain.model import Model, load_model
 from cbm_components.export.agreement import TOLERANCE, generated_crops, probabilities, real_crops
@@ -33,12 +33,14 @@ class Release:
         differences: For TorchScript and ONNX, the largest difference from the model in any probability.
         crops_compared: On how many crops.
         left_out: What the bundle's folder holds and its zip does not.
+        names_authors: Whether its metadata says whose it is.
     """
 
     paths: list[Path]
     differences: dict[str, float]
     crops_compared: int
     left_out: list[str]
+    names_authors: bool
 
 
 def export_bundle(
@@ -65,6 +67,8 @@ def export_bundle(
     """
     if not formats or set(formats) - FORMATS.keys():
         raise InputError(f"The formats are {','.join(formats)!r}. Use some of {', '.join(FORMATS)}.")
+    if check and not _WRITERS.keys() & formats:
+        raise InputError("--check compares TorchScript and ONNX, and --formats has neither. Drop one of the two.")
     for package in ("onnxscript", "onnxruntime") if "onnx" in formats else ():
         require_package(package, "export", "Or pass --formats zip,torchscript.")
     loaded = load_model(model, "cpu")
@@ -85,7 +89,8 @@ def export_bundle(
         if "zip" in formats:
             write_zip(partial[".zip"], name, files)
             partial[".zip.sha256"].write_bytes(checksum_line(partial[".zip"], f"{stem}.zip"))
-    return Release(list(paths.values()), differences, len(images), left_out(root) if "zip" in formats else [])
+    others = left_out(root) if "zip" in formats else []
+    return Release(list(paths.values()), differences, len(images), others, metadata.get("authors") != NOT_STATED)
 
 
 def _download_name(name: str | None, root: Path) -> str:

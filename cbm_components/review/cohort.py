@@ -100,7 +100,7 @@ class Cohort:
         contents = _contents(lesions, cache) if seen.seen else {}
         cases = [Case(one.case_id, one.patient_id, one.split, contents.get(one.case_id, ""), False) for one in lesions]
         if cases[0].split is None:
-            test = held_out_patients(cases, self.seed) - {case.patient_id for case in seen.among(cases)}
+            test = held_out_patients(cases, self.seed, seen)
             cases = [replace(case, split="test" if case.patient_id in test else "train") for case in cases]
             self.lesions = {case.case_id: replace(self[case.case_id], split=case.split) for case in cases}
         self.roles = draw_roles(cases, [lesion.labels[-1] for lesion in lesions], seed=self.seed, fold=fold, seen=seen)

@@ -19,6 +19,8 @@ from cbm_components.bundle.metadata import (
     MANUAL_PRIOR,
     METADATA,
     MODEL,
+    NEW_IDENTITY,
+    OUR_AUTHORS,
     PREDICTIONS,
     REFERENCE,
     network_data_format,
@@ -133,6 +135,7 @@ class BundleWriter:
         packages = package_versions()
         return {
             **self.source_metadata,
+            **(NEW_IDENTITY if self.source_metadata.get("authors") == OUR_AUTHORS else {}),
             "monai_version": packages["monai"],
             "pytorch_version": packages["torch"],
             "numpy_version": packages["numpy"],

@@ -20,10 +20,10 @@ import torch
 from monai.data import load_net_with_metadata
 from scipy.special import expit
 
-from cbm_components import __version__, export_bundle, load_model
+from cbm_components import export_bundle, load_model
 from cbm_components.cli import main
 from cbm_components.export import release
-from tests.helpers import BUNDLES, infer, read_json, read_rows, refused, train, weights_of
+from tests.helpers import BUNDLES, edit_manifest, evaluate, infer, read_json, read_rows, refused, train, weights_of
 
 STORED = Path(__file__).parents[1] / "bundle" / "stored"
 
@@ -119,7 +119,7 @@ def test_the_zip_holds_nothing_of_the_cohort(cohort, tmp_path, capsys):
         shutil.copy(cohort / "manifest.csv", folder)
     main(["export", "run", "out", "--formats", "zip"])
     assert "docs/manifest.csv" in capsys.readouterr().err
-    files = contents(tmp_path / "out" / f"run_v{__version__}.zip")
+    files = contents(tmp_path / "out" / "run_v0.1.0.zip")
     assert not {Path(name).name for name in files} & {"manifest.csv", "predictions.csv", "run.json"}
     assert not [name for name in files if "logs" in name]
     secrets = [str(tmp_path), "my-private-cache", *read_json(run / "run.json")["seen_lesions"]]
@@ -127,18 +127,49 @@ def test_the_zip_holds_nothing_of_the_cohort(cohort, tmp_path, capsys):
     assert [secret for secret in secrets if secret.encode() in b"".join(files.values())] == []
 
 
-@pytest.mark.parametrize("path", ["/home/me/scans", "~/scans", r"D:\scans", r"\\server\scans", "file:///mnt/scans"])
-def test_a_local_path_in_the_users_own_text_is_refused(run, tmp_path, path):
-    (run / "docs" / "data_license.txt").write_text(f"See https://example.org/a/b and/or the CT/MR list.\nFrom {path}")
-    edit_json(run / "configs" / "metadata.json", data_source=path)
-    with refused("2 problems", "docs/data_license.txt, line 2", "configs/metadata.json", "scans"):
+@pytest.mark.parametrize(
+    "path", ["/home/me/scans", "~/scans", r"D:\scans", r"\\nas\scans", "//nas/scans", "file:///scans"]
+)
+@pytest.mark.parametrize("form", ["{}", "From:\n{}", "Data:**{}**", "<{}>", "“{}”"])
+def test_a_local_path_in_the_users_own_text_is_refused(run, tmp_path, path, form):
+    (run / "docs" / "data_license.txt").write_text(form.format(path))
+    edit_json(run / "configs" / "metadata.json", data_source=form.format(path))
+    with refused("2 problems", "docs/data_license.txt", "configs/metadata.json", "scans"):
         export_zip(run)
     assert not (tmp_path / "out").exists()
 
 
+def test_prose_with_slashes_is_no_path(run):
+    prose = "See https://example.org/home/a and/or https://data/x. Group A:\nbenign, mg /kg/day, (CC /MLO/ LM)."
+    (run / "docs" / "data_license.txt").write_text(prose)
+    edit_json(run / "configs" / "metadata.json", data_source=prose)
+    assert prose.encode() in contents(export_zip(run)).values()
+
+
+def test_an_exported_model_names_no_start_of_its_own_and_guards_its_cohort(run, cohort, tmp_path, capsys):
+    train(tmp_path / "tuned", dataset_dir=cohort, init_from=run, seed=3, fold=1)
+    main(["export", "tuned", "out", "--formats", "zip"])
+    assert "state its authors" in capsys.readouterr().err
+    shutil.unpack_archive("out/tuned_v0.1.0.zip", "zoo")
+    download = tmp_path / "zoo" / "tuned"
+    assert read_json(download / "configs" / "train.json")["init_from"] is None
+    with refused("this very cohort", "--seed 3 --fold 1"):
+        train(tmp_path / "again", dataset_dir=cohort, init_from=download)
+    evaluate(download, dataset_dir=cohort)
+    assert "cannot tell" not in capsys.readouterr().err
+    edit_manifest(cohort, lambda row: {"split": "test"})
+    evaluate(download, dataset_dir=cohort)
+    assert "cannot tell whether these lesions trained it" in capsys.readouterr().err
+
+
+def test_a_download_of_a_shipped_model_knows_its_patients(tmp_path):
+    shutil.unpack_archive(export_zip("lidc"), "zoo")
+    assert "LIDC-IDRI-0004" in load_model("zoo/lidc").bundle.seen_lesions().seen
+
+
 def test_a_version_is_written_once_and_always_alike(run):
     first = (archive := export_zip(run)).read_bytes()
-    assert archive.name == f"moved_run_v{__version__}.zip"
+    assert archive.name == "moved_run_v0.1.0.zip"
     with refused(archive.name, "--version", "--overwrite true"):
         export_zip(run)
     (run / "LICENSE").touch()
@@ -147,7 +178,12 @@ def test_a_version_is_written_once_and_always_alike(run):
 
 @pytest.mark.parametrize(
     ("options", "phrase"),
-    [({"name": "../up"}, "--name"), ({"version": "1.0/2"}, "1.0.0"), ({"formats": ["tflite"]}, "torchscript")],
+    [
+        ({"name": "../up"}, "--name"),
+        ({"version": "1.0/2"}, "1.0.0"),
+        ({"formats": ["tflite"]}, "torchscript"),
+        ({"formats": ["zip"], "check": "few.csv"}, "--check"),
+    ],
 )
 def test_a_bad_option_is_refused(run, options, phrase):
     with refused(phrase):

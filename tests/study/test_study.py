@@ -434,3 +434,16 @@ def test_a_killed_study_and_a_cluster_that_loses_a_worker_give_the_same_results(
         assert len(finished("remote")) < 14
         assert remote.wait(300) == 0
     assert read_rows(Path("remote/results.csv")) == read_rows(Path("local/results.csv"))
+
+
+@pytest.mark.parametrize("is_of_release_0_3", [False, True])
+def test_a_kept_model_trains_on_other_data_and_exports(cohort, tmp_path, is_of_release_0_3):
+    study("out", **TINY, dataset_dir=cohort, keep_models=True)
+    (kept,) = (tmp_path / "out" / "runs").iterdir()
+    if is_of_release_0_3:
+        config = {**read_json(kept / "configs/train.json"), "cohort": read_json(kept / "run.json")["config"]["cohort"]}
+        assert "load_stored_cohort" in config["cohort"]["_target_"]
+        (kept / "configs/train.json").write_text(json.dumps(config))
+    write_rows(cohort / "manifest.csv", read_rows(cohort / "manifest.csv")[:40])
+    assert train(tmp_path / "again", kept, base={}, dataset_dir=cohort)["train"]["lesions"] == 24
+    main(["export", str(kept), "release", "--formats", "zip"])

@@ -126,3 +126,15 @@ def test_too_few_lesions_do_not_recalibrate(run, cohort, tmp_path):
     with refused("at least 10 of each"):
         evaluate(run, dataset_dir=cohort, recalibrate_to="here")
     assert not (tmp_path / "here").exists()
+
+
+def test_a_drawn_test_split_leaves_out_whom_the_starting_model_knows(run, cohort, tmp_path, capsys):
+    rows = read_rows(cohort / "manifest.csv")
+    write_rows(cohort / "manifest.csv", [{key: row[key] for key in row if key != "split"} for row in rows])
+    metrics = train(tmp_path / "tuned", dataset_dir=cohort, init_from=run)
+    tested = {row["case_id"] for row in read_rows(tmp_path / "tuned/predictions.csv") if row["split"] == "test"}
+    assert tested
+    assert tested <= {row["case_id"] for row in rows if row["split"] == "test"}
+    capsys.readouterr()
+    evaluate(tmp_path / "tuned", dataset_dir=cohort)
+    assert json.loads(capsys.readouterr().out)["test"] == metrics["test"]
