@@ -10,7 +10,7 @@ from tests.helpers import evaluate, infer, read_json, read_rows, train
 
 pytestmark = pytest.mark.parametrize(
     "bundle",
-    [Path(__file__).parent / "stored" / name for name in ("format_1", "format_2", "format_3")],
+    [Path(__file__).parent / "stored" / f"format_{name}" for name in ("1", "2", "3", "3_release_0_4")],
     ids=lambda path: path.name,
 )
 

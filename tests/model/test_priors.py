@@ -51,7 +51,7 @@ def test_manual_prior_follows_the_concept_order_and_stays_finite(tmp_path):
     [
         ("concepts: {a: {benign: 20, malignant: high}}", ["a: benign is '20'", "a: malignant is 'high'"]),
         ("concepts: {a: {benign: .nan, malignent: 1}}", ["Did you mean malignant?", "benign is '.nan'"]),
-        ("concepts: {A: {benign: 0, malignant: 1}}", ["the concept a is missing", "unused concepts are: A"]),
+        ("concepts: {b: {benign: 0, malignant: 1}}", ["the concept a is missing", "unused concepts are: b"]),
         ("concepts: {a: 0.3}", ["a: found '0.3'"]),
         ("concepts:\n  a: {benign: 0, malignant: 1}\n  a: {benign: 1, malignant: 0}", ["a is given twice", "line 3"]),
         ("a: {benign: 0, malignant: 1}", ["`concepts:` section"]),

@@ -65,7 +65,7 @@ def test_a_fine_tuned_run_validates_where_its_start_did_and_evaluates_there_or_r
     evaluate(tuned, dataset_dir=cohort, split="validation")
     assert json.loads(capsys.readouterr().out)["validation"] == metrics["validation"]
     (tuned / "run.json").unlink()
-    with refused("only the run.json of that run tells its validation patients"):
+    with refused("only the run.json of that run tells how it divided its patients"):
         evaluate(tuned, dataset_dir=cohort, split="validation")
 
 
