@@ -24,8 +24,7 @@ class MixedPrecisionInferer(Inferer):
     def __init__(self, *, device: torch.device | str, amp: bool = True) -> None:
         self.device = torch.device(device)
         self.amp = amp
-        self.dtype = half_precision_type(self.device) if amp else None
-        self.needs_loss_scaling = self.dtype == torch.float16
+        self.needs_loss_scaling = amp and half_precision_type(self.device) == torch.float16
         if self.device.type == "cpu":
             reuse_freed_memory()
 

@@ -36,10 +36,11 @@ def test_the_network_scripts(method):
     torch.testing.assert_close(torch.jit.script(network)(IMAGES), network(IMAGES))
 
 
-def test_mixed_precision_leaves_the_heads_in_float32():
+def test_mixed_precision_leaves_the_heads_in_float32(monkeypatch):
     network = small_network().eval()
     inferer = MixedPrecisionInferer(device="cpu")
-    inferer.dtype = torch.bfloat16  # whether or not this processor has it natively
+    # Whether or not this processor has it natively.
+    monkeypatch.setattr("cbm_components.model.device.half_precision_type", lambda device: torch.bfloat16)
     assert inferer(IMAGES, network).dtype == torch.float32
     assert not torch.equal(inferer(IMAGES, network), network(IMAGES))
     torch.testing.assert_close(inferer(IMAGES, network), network(IMAGES), atol=0.02, rtol=0)
