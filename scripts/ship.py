@@ -19,7 +19,7 @@ from cbm_components.model.weights import read_tensors, save_tensors
 
 def with_patients(seen: SeenLesions, run: TrainedBundle, dataset_dir: Path) -> SeenLesions:
     cohort = load_cohort(dataset_dir=dataset_dir, concepts=run.training["concepts"], preprocessing=run.build()[1])
-    known = {case.patient_id for case in seen.among(cohort.cases)}
+    known = seen.known_patients(cohort.cases)
     untrained = known - seen.trained_patients(cohort.cases, cohort.diagnoses)
     return replace(seen, seen=seen.seen | known, untrained=seen.untrained | untrained)
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from cbm_components.bundle.metadata import MANUAL_PRIOR
 from cbm_components.bundle.options import PRIOR_SOURCES
 
 # Where and how a run was made, not what it makes: these neither travel with a bundle nor stop a run from resuming.
@@ -24,6 +25,13 @@ def source_files(bundle: Path) -> dict[Path, Path]:
     """What a run copies from the bundle that it trains, by each file's path inside it."""
     paths = [path for pattern in ("LICENSE", "docs/*", "configs/*") for path in bundle.glob(pattern)]
     return {path.relative_to(bundle): path for path in paths if path.is_file()}
+
+
+def prior_file(prior: str, bundle: str | Path) -> Path | None:
+    """Where a prior is written down, or None for one that is counted from labels."""
+    if prior == "manual":
+        return Path(bundle) / MANUAL_PRIOR
+    return None if prior in PRIOR_SOURCES else Path(prior)
 
 
 def portable_training_config(config: dict[str, Any]) -> dict[str, Any]:

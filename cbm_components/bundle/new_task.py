@@ -11,12 +11,21 @@ from cbm_components.bundle import blueprint
 from cbm_components.bundle.configs import source_files
 from cbm_components.bundle.facts import RESEARCH_ONLY
 from cbm_components.bundle.metadata import MANUAL_PRIOR, METADATA, NEW_IDENTITY, network_data_format
-from cbm_components.bundle.options import OPTIONS
+from cbm_components.bundle.options import OPTIONS, is_deferred
 from cbm_components.bundle.shipped import shipped_bundle
 from cbm_components.errors import InputError, refuse_all
 from cbm_components.files import json_text, new_folder, read_json, write_text
 
-_INHERITED = ("schema", "monai_version", "pytorch_version", "numpy_version", "required_packages_version")
+_INHERITED = (
+    "schema",
+    "monai_version",
+    "pytorch_version",
+    "numpy_version",
+    "required_packages_version",
+    "intended_use",
+    "references",
+    "format_version",
+)
 _PRIOR_HEADER = """\
 # For each concept, the share of benign and of malignant lesions that show it, from 0 to 1: such as 0.05 and 0.4.
 # Take them from the literature or from your own experience. A reason is optional.
@@ -52,7 +61,7 @@ def write_task(folder: Path, task: str, concepts: Sequence[str], label_meaning: 
 
 def _problem(name: str, value: Any) -> str | None:
     for text in value if isinstance(value, list) else [value]:
-        if text.startswith(("$", "@", "%")):
+        if is_deferred(text):
             return f"--{name} has {text!r}, which a MONAI config would take for code. Start it with a letter."
     return None if OPTIONS[name].accepts(value) else f"--{name} is {value!r}. Use {OPTIONS[name].expected}."
 
@@ -60,7 +69,7 @@ def _problem(name: str, value: Any) -> str | None:
 def _metadata(shipped: dict[str, Any], name: str, settings: dict[str, Any]) -> dict[str, Any]:
     concepts = settings["concepts"]
     return {
-        **{key: shipped[key] for key in (*_INHERITED, "intended_use", "references", "format_version")},
+        **{key: shipped[key] for key in _INHERITED},
         "name": name,
         **NEW_IDENTITY,
         "task": "Malignancy through radiological concepts",

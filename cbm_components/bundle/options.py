@@ -39,6 +39,11 @@ class Option:
     is_text: bool = False
 
 
+def is_deferred(value: Any) -> bool:
+    """Whether MONAI takes the value for an expression, a reference or a macro."""
+    return isinstance(value, str) and value.startswith(("$", "@", "%"))
+
+
 def _number(expected: str, accepts: Callable[[float], bool]) -> Option:
     return Option(expected, lambda value: type(value) in (int, float) and math.isfinite(value) and accepts(value))
 

@@ -10,7 +10,7 @@ from monai.bundle import ConfigComponent, ConfigParser, ReferenceResolver
 
 from cbm_components.bundle.configs import own_cohort
 from cbm_components.bundle.metadata import check_format_version
-from cbm_components.bundle.options import BOOLEAN, OPTIONS, Option
+from cbm_components.bundle.options import BOOLEAN, OPTIONS, Option, is_deferred
 from cbm_components.bundle.runner import as_typed, running_workflow
 from cbm_components.errors import InputError, did_you_mean, nearest, refuse_all
 
@@ -80,11 +80,11 @@ def _override_problems(config: Any, base: Any, used: set[str], path: tuple[str, 
 def _replacement_problems(config: dict[str, Any], key: str, original: Any, flag: str) -> Iterator[str]:
     """Test a plain value that took the place of a component, or of a reference to an option."""
     value = config[key]
-    if not isinstance(value, str | int | float) or _is_deferred(value):
+    if not isinstance(value, str | int | float) or is_deferred(value):
         return
     if isinstance(original, str) and original.startswith("@") and (option := OPTIONS.get(original[1:])):
         yield from _value_problems(config, key, option, flag)
-    elif isinstance(original, dict) or (_is_deferred(original) and "#" not in flag):
+    elif isinstance(original, dict) or (is_deferred(original) and "#" not in flag):
         hint = f" Did you mean --{match}?" if (match := nearest(key, OPTIONS)) else ""
         yield f"{flag} is a component, and cannot be {value!r}. Set one of its arguments, as {flag}#NAME.{hint}"
 
@@ -96,10 +96,6 @@ def _value_problems(
     config[key] = option.convert(typed if option.is_text and typed is not None else config[key])
     if not option.accepts(config[key]):
         yield f"{flag} is {config[key] if typed is None else typed!r}. Use {option.expected}."
-
-
-def _is_deferred(value: Any) -> bool:
-    return isinstance(value, str) and value.startswith(("$", "@", "%"))
 
 
 def _arguments(component: dict[str, Any]) -> list[str] | None:
@@ -114,7 +110,7 @@ def _arguments(component: dict[str, Any]) -> list[str] | None:
 def _option_problems(config: dict[str, Any]) -> Iterator[str]:
     """Test each option's value, and store it in its proper type."""
     for name, option in OPTIONS.items():
-        if name not in config or _is_deferred(config[name]):
+        if name not in config or is_deferred(config[name]):
             continue
         yield from _value_problems(config, name, option, f"--{name}", as_typed(name))
     if config.get("patience") and config.get("selection_warmup") is None:

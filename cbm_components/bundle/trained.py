@@ -129,8 +129,8 @@ class TrainedBundle:
     def select(self, cohort: LesionDataset, split: str) -> LesionDataset:
         """The `test` or `validation` lesions, divided as in training, or `all` of them."""
         self.admit(cohort)
-        chosen = cohort if split == "all" else self._held_out(cohort, split)
         seen = self.seen_lesions()
+        chosen = cohort if split == "all" else self._held_out(cohort, split, seen)
         if seen.unrecorded and (split == "all" or cohort.fingerprint != seen.unrecorded.data_fingerprint):
             logger.warning("%s has no %s, so it cannot tell whether these lesions trained it.", self.root, RECORD)
         repeats = [case.case_id for case in seen.among(chosen.cases)]
@@ -143,7 +143,7 @@ class TrainedBundle:
             logger.warning("%s. Its scores on them flatter it.", found)
         return chosen
 
-    def _held_out(self, cohort: LesionDataset, split: str) -> LesionDataset:
+    def _held_out(self, cohort: LesionDataset, split: str, seen: SeenLesions) -> LesionDataset:
         seed = self.training["seed"]
         is_drawn = split == "validation" or cohort.cases[0].split is None
         # A fresh draw from another manifest could put the model's own training patients on the scored side.
@@ -152,15 +152,17 @@ class TrainedBundle:
                 f"This is not the data that {self.root} was trained on, so its {split} patients are not known. Pass "
                 "--split all for a cohort that it has not seen, or mark rows as test in a split column."
             )
-        patients = patients_with(split, self._roles(cohort)) if is_drawn else held_out_patients(cohort.cases, seed)
+        patients = (
+            patients_with(split, self._roles(cohort, seen)) if is_drawn else held_out_patients(cohort.cases, seed)
+        )
         if not patients:
             raise InputError("The manifest has no test rows. Mark some in its split column, or pass --split all.")
         return cohort.of_patients(patients)
 
-    def _roles(self, cohort: LesionDataset) -> dict[str, str]:
+    def _roles(self, cohort: LesionDataset, record: SeenLesions) -> dict[str, str]:
         """As they are drawn, which needs no record, unless the model that this one started from changed them."""
         seed, fold = self.training["seed"], self.training["fold"]
-        for seen in (NOTHING_SEEN, self.seen_lesions()):
+        for seen in (NOTHING_SEEN, record):
             roles = draw_roles(cohort.cases, cohort.diagnoses, seed=seed, fold=fold, seen=seen)
             # Up to release 0.3.0 no digest was kept, and every run took the fold as dealt.
             if self.training.get("roles_digest") in (None, roles_digest(roles)):

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 
 import torch
@@ -96,6 +97,10 @@ class LesionDataset(Dataset):
     def is_annotated(self) -> Tensor:
         """Which lesions have at least one concept label."""
         return self.labels[:, :-1].isfinite().any(dim=1)
+
+    @property
+    def annotated_patients(self) -> set[str]:
+        return {case.patient_id for case in compress(self.cases, self.is_annotated.tolist())}
 
     @property
     def base_rate(self) -> float:

@@ -26,8 +26,7 @@ logger = logging.getLogger(__name__)
 def held_out_patients(cases: Sequence[Case], seed: int, seen: SeenLesions = NOTHING_SEEN) -> set[str]:
     """The test patients: as the manifest states them, or else drawn from those that no starting model has `seen`."""
     if cases[0].split is None:
-        known = {case.patient_id for case in seen.among(cases)}
-        return draw_test_patients({case.patient_id for case in cases} - known, seed)
+        return draw_test_patients({case.patient_id for case in cases} - seen.known_patients(cases), seed)
     return {case.patient_id for case in cases if case.split == "test"}
 
 
@@ -38,9 +37,8 @@ def draw_roles(
     test = held_out_patients(cases, seed, seen)
     everyone = malignancy_by_patient([case.patient_id for case in cases], diagnoses)
     others = {patient: kind for patient, kind in everyone.items() if patient not in test}
-    known = {case.patient_id for case in seen.among(cases)}
     validation = draw_validation_patients(
-        others, seed, fold, trained=seen.trained_patients(cases, diagnoses), known=known
+        others, seed, fold, trained=seen.trained_patients(cases, diagnoses), known=seen.known_patients(cases)
     )
     return dict.fromkeys(others, "train") | dict.fromkeys(validation, "validation") | dict.fromkeys(test, "test")
 
@@ -90,6 +88,7 @@ class Partition:
         if annotation_seed is not None:
             self.draw["annotation_seed"] = annotation_seed
         self.fingerprint = cohort.fingerprint
+        knows_some = bool(seen_before.among(cohort.cases))
         self.roles = draw_roles(cohort.cases, cohort.diagnoses, seed=seed, fold=fold, seen=seen_before)
         train, self.validation, self.test = (cohort.of_patients(patients_with(role, self.roles)) for role in ROLES)
         if cohort.cases[0].split is None:
@@ -97,12 +96,12 @@ class Partition:
                 "The manifest has no split column: drew %d of %d patients for test%s.",
                 len(self.test.patients),
                 len(self.roles),
-                ", and none whom the model in --init_from knows" if seen_before.among(cohort.cases) else "",
+                ", and none whom the model in --init_from knows" if knows_some else "",
             )
         self._refuse_repeats_in_test(train, seen_before)
         if seen_before.unrecorded:
             self._check_against(seen_before.unrecorded)
-        is_as_dealt = self.roles == draw_roles(cohort.cases, cohort.diagnoses, seed=seed, fold=fold)
+        is_as_dealt = not knows_some or self.roles == draw_roles(cohort.cases, cohort.diagnoses, seed=seed, fold=fold)
         self._require_both_diagnoses(train, fold, is_as_dealt)
         if not is_as_dealt:
             logger.info(
@@ -129,13 +128,11 @@ class Partition:
 
     def counts(self) -> dict[str, int]:
         """How much the network learns from."""
-        is_annotated = self.train.is_annotated.tolist()
-        annotated = [case for case, kept in zip(self.train.cases, is_annotated, strict=True) if kept]
         return {
             "lesions": len(self.train),
             "patients": len(self.train.patients),
-            "annotated_lesions": len(annotated),
-            "annotated_patients": len({case.patient_id for case in annotated}),
+            "annotated_lesions": int(self.train.is_annotated.sum()),
+            "annotated_patients": len(self.train.annotated_patients),
         }
 
     def _refuse_repeats_in_test(self, train: LesionDataset, seen_before: SeenLesions) -> None:

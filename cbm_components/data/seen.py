@@ -49,6 +49,9 @@ class SeenLesions:
     def among(self, cases: Sequence[Case]) -> list[Case]:
         return [case for case in cases if _names([case]) & self.seen]
 
+    def known_patients(self, cases: Sequence[Case]) -> set[str]:
+        return {case.patient_id for case in self.among(cases)}
+
     def trained_patients(self, cases: Sequence[Case], diagnoses: Sequence[float]) -> set[str]:
         """The patients with a lesion that trained the model."""
         known = self.among(cases)

@@ -13,12 +13,13 @@ import torch
 from monai.bundle import ConfigParser
 from tqdm import tqdm
 
+from cbm_components.bundle.configs import prior_file
 from cbm_components.errors import InputError, find_refusal, first_line
 from cbm_components.model.prior_file import read_prior
 from cbm_components.progress import progress_bar
 from cbm_components.study.cohort import store_cohort
 from cbm_components.study.design import Design
-from cbm_components.study.evidence import Evidence, annotated_in
+from cbm_components.study.evidence import Evidence
 from cbm_components.study.experiments import select_lambda_d
 from cbm_components.study.folder import COHORT, REPORT, RUNS, claimed, record_finish, with_own_copies
 from cbm_components.study.grid import Grid, shared_overrides
@@ -69,7 +70,7 @@ def _check_files(spec: Spec) -> None:
     concepts = _open_recipe(spec)["concepts"]
     for prior in dict.fromkeys(arm.prior for arm in Design(spec).arms if arm.method == "hybrid"):
         try:
-            if path := spec.prior_file(prior):
+            if path := prior_file(prior, spec.bundle):
                 read_prior(path, concepts, 0.5)
         except InputError as error:
             if prior == spec.prior:
@@ -107,7 +108,7 @@ def _design(evidence: Evidence, recipe: ConfigParser) -> Design:
         )
     _ = evidence.vlm_probabilities
     unannotated = [fraction for fraction in (0, *spec.fractions, 1) if 0 in evidence.annotated_patients(fraction)]
-    share = len(annotated_in(evidence.development)) / len(evidence.development.patients)
+    share = len(evidence.development.annotated_patients) / len(evidence.development.patients)
     design = Design(spec, unannotated, share, start_matters=not (ablates and _fits_heads(recipe)))
     if not design.curves:
         raise InputError("At these fractions some fold has no annotation for the annotated prior. Add a larger one.")

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -80,6 +79,7 @@ class Evidence:
         self.grid, self.spec = grid, grid.spec
         cohort = grid.cohort.lesions
         self._labels_only = LesionDataset(cohort.cases, cohort.concepts, cohort.labels[:, :0], cohort.labels)
+        self._seen = lesions_seen_by(grid.config.get("init_from"))
         self.partitions = cache(self._partitions)
         self.test = self.partitions(1)[0].test
         self.development = self._labels_only.of_patients(cohort.patients - self.test.patients)
@@ -91,7 +91,7 @@ class Evidence:
 
     @cached_property
     def can_judge_concepts(self) -> bool:
-        return len(annotated_in(self.test)) >= LEAST_ANNOTATED
+        return len(self.test.annotated_patients) >= LEAST_ANNOTATED
 
     @cached_property
     def bootstrap(self) -> Bootstrap:
@@ -145,10 +145,4 @@ class Evidence:
 
     def _partitions(self, fraction: float) -> list[Partition]:
         draw = {"cohort": self._labels_only, "seed": self.spec.seed, "annotation_fraction": fraction}
-        draw["seen_before"] = lesions_seen_by(self.grid.config.get("init_from"))
-        return [Partition(fold=fold, **draw) for fold in range(self.spec.folds)]  # type: ignore[arg-type]
-
-
-def annotated_in(lesions: LesionDataset) -> set[str]:
-    """The patients with a concept label."""
-    return {case.patient_id for case in compress(lesions.cases, lesions.is_annotated.tolist())}
+        return [Partition(fold=fold, seen_before=self._seen, **draw) for fold in range(self.spec.folds)]  # type: ignore[arg-type]

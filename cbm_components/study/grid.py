@@ -6,7 +6,7 @@ from typing import Any
 
 from monai.bundle import ConfigParser
 
-from cbm_components.bundle.configs import LOCAL_SETTINGS
+from cbm_components.bundle.configs import LOCAL_SETTINGS, prior_file
 from cbm_components.bundle.shipped import find_bundle
 from cbm_components.files import digest
 from cbm_components.model.prior_file import read_prior
@@ -82,7 +82,7 @@ class Grid:
         config = {**self.config, **options}
         if options["method"] != "hybrid":
             return {**config, **dict.fromkeys(("prior", "prior_init", "lambda_d", "lambda_r"))}
-        if path := self.spec.prior_file(options["prior"]):
+        if path := prior_file(options["prior"], self.spec.bundle):
             config["prior"] = read_prior(path, self.cohort.lesions.concepts, 0.5).as_dict()
         return {
             **config,

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from cbm_components.bundle.metadata import MANUAL_PRIOR
 from cbm_components.bundle.options import BOOLEAN, OPTIONS, PRIOR_SOURCES
 from cbm_components.bundle.shipped import TASKS, shipped_bundle
 from cbm_components.data.splits import FOLDS
@@ -58,12 +57,6 @@ class Spec:
     @property
     def config_files(self) -> list[str]:
         return [str(self.bundle / "configs" / f"{name}.json") for name in dict.fromkeys(["train", self.recipe])]
-
-    def prior_file(self, prior: str) -> Path | None:
-        """Where a prior is written down, or None for one that is counted from labels."""
-        if prior == "manual":
-            return self.bundle / MANUAL_PRIOR
-        return None if prior in PRIOR_SOURCES else Path(prior)
 
 
 def read_spec(path: Path, overrides: Mapping[str, str] | None = None) -> Spec:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from ignite.engine import Engine, Events
 
-from cbm_components.bundle.metadata import MANUAL_PRIOR
+from cbm_components.bundle.configs import prior_file
 from cbm_components.data.crops import Preprocessing
 from cbm_components.data.partition import Partition
 from cbm_components.errors import InputError
@@ -76,8 +76,7 @@ def select_prior(
         logger.warning("With no annotation and no prior, nothing ties a standard CBM's concepts to their names.")
     if method != "hybrid":
         return None
-    if source not in ("data", "annotated"):
-        path = Path(bundle_root) / MANUAL_PRIOR if source == "manual" else source
+    if path := prior_file(source, bundle_root):
         return read_prior(path, train.concepts, train.base_rate)
 
     labels = partition.unhidden_labels if source == "data" else train.labels

@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 from cbm_components.study.design import Design
-from cbm_components.study.evidence import LEAST_ANNOTATED, Evidence, annotated_in
+from cbm_components.study.evidence import LEAST_ANNOTATED, Evidence
 from cbm_components.study.experiments import Rows, mean_gain_of_prior, prior_name
 from cbm_components.study.report.cells import percent, with_interval
 from cbm_components.study.statistics import Estimate
@@ -44,8 +44,9 @@ def shortage(evidence: Evidence) -> str:
     """Why the study cannot judge concepts, and what to do about it. Blank if it can."""
     if evidence.can_judge_concepts:
         return ""
+    test = evidence.test
     return (
-        f"Of the {len(evidence.test.patients)} test patients, {len(annotated_in(evidence.test))} have concept labels. "
+        f"Of the {len(test.patients)} test patients, {len(test.annotated_patients)} have concept labels. "
         f"It takes {LEAST_ANNOTATED} to tell what annotations or a prior do for the concepts, so concept scores get no "
         "interval and no verdict. Annotate more test patients (a run's predictions.csv names their lesions), or put "
         "more annotated patients in test with a split column."
