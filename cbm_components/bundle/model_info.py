@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from cbm_components.data.modalities import Modality
-from cbm_components.data.modalities.glossary import Term
+from cbm_components.data.modalities.glossary import BREAST_TERMS, NODULE_TERMS
+from cbm_components.data.terms import Term
 
 RESEARCH_ONLY = "For research use only. Not a medical device."
 # With fewer of either kind, an AUC says little. Under `WEAK_AUC`, a reader should not rely on the concept.
@@ -51,7 +52,7 @@ class ModelInfo:
         title = concept.replace("_", " ").capitalize()
         if concept in self.concept_descriptions:
             return Term(title, self.concept_descriptions[concept])
-        return self.preprocessing.glossary.get(concept, Term(title))
+        return {"CT": NODULE_TERMS, "MG": BREAST_TERMS}.get(self.preprocessing.modality, {}).get(concept, Term(title))
 
     @property
     def calibration_lesions(self) -> int | None:

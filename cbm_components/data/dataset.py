@@ -67,7 +67,7 @@ class LesionDataset(Dataset):
     """Crops and labels, each held as one tensor.
 
     Attributes:
-        images: Shape (lesions, 1, *spatial).
+        images: Shape (lesions, channels, *spatial).
         labels: Shape (lesions, concepts + 1): the concepts, NaN where not annotated, then the diagnosis.
         features: A frozen backbone's, of shape (lesions, views, features). Batches then hold these, not the images.
     """
@@ -229,7 +229,7 @@ def manifest_in(
 
 
 def _room_for_crops(manifest: Path, count: int, preprocessing: Modality) -> Tensor:
-    shape = (count, 1, *preprocessing.shape)
+    shape = (count, preprocessing.channels, *preprocessing.shape)
     if (size := crop_bytes(shape)) > MAX_CROP_BYTES:
         raise InputError(
             f"{manifest}: its {count:,} crops would take {size / 1e9:.1f} GB, over the limit of "

@@ -16,7 +16,7 @@ from cbm_components import __version__
 from cbm_components.bundle.model_info import RESEARCH_ONLY
 from cbm_components.data.images import naming
 from cbm_components.data.modalities.base import Region
-from cbm_components.data.modalities.glossary import Term
+from cbm_components.data.terms import Term
 from cbm_components.errors import InputError
 from cbm_components.explain.explanation import Explanation
 from cbm_components.files import digest, write_bytes
@@ -105,9 +105,9 @@ def _measurement_group(
         algorithm_id=sr.AlgorithmIdentification(name=model.name, version=__version__),
         measurements=[
             score,
-            *(_probability(explanation, name, term) for name, term in terms.items() if not term.grades),
+            *(_probability(explanation, name, term) for name, term in terms.items() if not term.is_grade),
         ],
-        qualitative_evaluations=[_grade(explanation, name, term) for name, term in terms.items() if term.grades],
+        qualitative_evaluations=[_grade(explanation, name, term) for name, term in terms.items() if term.is_grade],
     )
     warnings = [f"Do not trust these numbers. {warning}" for warning in explanation.warnings]
     for comment in (RESEARCH_ONLY, f"The malignancy score: {model.score_meaning}", *warnings, *explanation.notes):
@@ -131,7 +131,9 @@ def _probability(explanation: Explanation, name: str, term: Term) -> sr.Measurem
 def _grade(explanation: Explanation, name: str, term: Term) -> sr.QualitativeEvaluation:
     """The nearest grade's code, as TID 4205 gives breast composition. The contribution is that of the exact value."""
     value = explanation.concepts[name]
-    _, nearest = min((abs(level - value), code) for (_, level), code in zip(term.answers, term.grades, strict=True))
+    _, nearest = min(
+        (abs(level - value), code) for (_, level), code in zip(term.answers, term.grade_codes, strict=True)
+    )
     evaluation = sr.QualitativeEvaluation(_feature(name, term), attrgetter(nearest)(codes))
     evaluation[0].ContentSequence = [
         sr.CodeContentItem(codes.DCM.Derivation, _derivation(explanation, name), "HAS CONCEPT MOD"),

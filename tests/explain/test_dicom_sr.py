@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 from pydicom.sr.codedict import codes
 
-from cbm_components import CTCrop, MammogramCrop, load_model
+from cbm_components import load_model
 from tests.dicoms import IDENTITY, save_dicom, save_enhanced, save_series
 from tests.helpers import NODULE, TASKS, config_of, refused
 
@@ -91,6 +91,6 @@ def test_a_report_needs_dicom_to_refer_to(nodule_model, pristine_cohort, tmp_pat
 
 @pytest.mark.parametrize("task", TASKS)
 def test_every_shipped_concept_has_words_and_a_code_of_its_own(task):
-    terms = [(CTCrop if task == "lidc" else MammogramCrop).glossary[name] for name in config_of(task)["concepts"]]
+    terms = [load_model(task).info.term_for(name) for name in config_of(task)["concepts"]]
     coded = [attrgetter(term.code)(codes).value for term in terms if term.code]
     assert len(set(coded)) == len(terms) - (task == "lidc")  # no code means "obvious"

@@ -20,7 +20,6 @@ from cbm_components.data.location_arguments import checked_location
 from cbm_components.data.manifest import BOX, CENTER
 from cbm_components.data.masks import Margin, locate
 from cbm_components.data.modalities.display import Plane, Views
-from cbm_components.data.modalities.glossary import Term
 from cbm_components.errors import InputError
 from cbm_components.files import json_text
 
@@ -52,7 +51,6 @@ class Modality(ABC):
     Attributes:
         modality: Its name in DICOM.
         procedure: The examination, by its scheme and keyword in pydicom's copy of DICOM PS3.16.
-        glossary: The concepts that it has words and codes for.
         position_option: How `cbm predict` is given a lesion in it.
         mask_margin: How far the box that a mask gives reaches past the lesion, in a picture.
         turns_freely: Whether augmentation may turn and mirror a crop at will. If not, left and right alone are swapped.
@@ -64,7 +62,6 @@ class Modality(ABC):
     spatial_dims = 2
     modality: ClassVar[str]
     procedure: ClassVar[str]
-    glossary: ClassVar[Mapping[str, Term]] = {}
     position_option: ClassVar[str] = ""
     mask_margin: ClassVar[Margin] = Margin()
     turns_freely: ClassVar[bool] = True
@@ -84,6 +81,10 @@ class Modality(ABC):
     def shape(self) -> tuple[int, ...]:
         """Of a crop, without its channel."""
         return (self.image_size,) * self.spatial_dims
+
+    @property
+    def channels(self) -> int:
+        return 1
 
     @property
     def reads_pixel_mm(self) -> bool:

@@ -12,7 +12,6 @@ from cbm_components.data.images.image import AIR_HU
 from cbm_components.data.location import Location
 from cbm_components.data.modalities.base import Crop, Modality, Region
 from cbm_components.data.modalities.display import VIEW_SIDE, Plane, Views, grey_uri, marked_uri
-from cbm_components.data.modalities.glossary import NODULE_TERMS
 from cbm_components.data.positions import (
     GIVE_CENTER,
     check_spacing,
@@ -55,7 +54,6 @@ class CTCrop(Modality):
     highest_hu: float = 400
     modality = "CT"
     procedure = "LN.CTUnspecifiedBodyRegion"
-    glossary = NODULE_TERMS
     position_option = "--at X,Y,Z"
     kept_open = 16  # an open scan holds only its headers
 

@@ -1,23 +1,6 @@
 """The shipped concepts in plain words, with their standard codes."""
 
-from typing import NamedTuple
-
-
-class Term(NamedTuple):
-    """A concept's name and meaning for a reader.
-
-    Attributes:
-        code: Its scheme and keyword in pydicom's copy of DICOM PS3.16, if that has one.
-        answers: What a reader may set it to.
-        grades: If it is a grade and not a probability, the code of each of `answers`.
-    """
-
-    title: str
-    meaning: str = ""
-    code: str | None = None
-    answers: tuple[tuple[str, float], ...] = (("Absent", 0), ("Present", 1))
-    grades: tuple[str, ...] = ()
-
+from cbm_components.data.terms import Term
 
 NODULE_TERMS = {
     "obvious": Term("Obvious", "Easy to see against the lung, not subtle."),
@@ -79,3 +62,9 @@ _DENSITY = Term(
     ("SCT.AlmostEntirelyFat", "SCT.ScatteredFibroglandularDensities", "SCT.HeterogeneouslyDense", "SCT.ExtremelyDense"),
 )
 BREAST_TERMS = {**_MASS, **_CALCIFICATIONS, "breast_density": _DENSITY}
+for _name in ("round", "oval", "lobulated", "irregular"):
+    BREAST_TERMS[_name] = BREAST_TERMS[_name]._replace(group="Shape", is_exclusive=True)
+for _name in ("circumscribed", "obscured", "microlobulated", "ill_defined", "spiculated"):
+    BREAST_TERMS[_name] = BREAST_TERMS[_name]._replace(group="Margin")
+for _name in ("clustered", "linear", "segmental", "regional", "diffusely_scattered"):
+    BREAST_TERMS[_name] = BREAST_TERMS[_name]._replace(group="Distribution", is_exclusive=True)

@@ -16,7 +16,6 @@ from cbm_components.data.location import Location
 from cbm_components.data.masks import Margin
 from cbm_components.data.modalities.base import Crop, Modality, Region
 from cbm_components.data.modalities.display import VIEW_SIDE, Plane, Views, grey_uri, marked_uri
-from cbm_components.data.modalities.glossary import BREAST_TERMS
 from cbm_components.data.picture_checks import WHOLE_BREAST, check_picture
 from cbm_components.data.specks import FILM_PIXEL_MM, PIXEL_MM, find_specks
 from cbm_components.errors import InputError
@@ -39,7 +38,6 @@ class MammogramCrop(Modality):
     specks: float = 0
     modality = "MG"
     procedure = "SCT.Mammography"
-    glossary = BREAST_TERMS
     position_option = "--box X0,Y0,X1,Y1"
     # As in CBIS-DDSM's crops. Stored reviews know a lesion by its box, so another margin would set them aside.
     mask_margin = Margin(share=0.25, least_pixels=32)

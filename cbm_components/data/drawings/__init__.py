@@ -1,0 +1,1 @@
+"""Lesions drawn from the definitions of their concepts."""
