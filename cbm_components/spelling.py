@@ -7,6 +7,7 @@ import subprocess
 from collections.abc import Sequence
 
 ANSWERS = {"yes": 1.0, "true": 1.0, "present": 1.0, "no": 0.0, "false": 0.0, "absent": 0.0}
+UNKNOWN = {"", "n/a", "#n/a", "na", "nan", "null", "unknown"}
 
 
 def column_key(name: str) -> str:

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from cbm_components.data.modalities import Modality
-from cbm_components.data.modalities.glossary import BREAST_TERMS, NODULE_TERMS
+from cbm_components.data.task.definition import NO_TASK, Task, shipped_task
 from cbm_components.data.terms import Term
 
 RESEARCH_ONLY = "For research use only. Not a medical device."
 # With fewer of either kind, an AUC says little. Under `WEAK_AUC`, a reader should not rely on the concept.
 LEAST_POSITIVES = 10
 WEAK_AUC = 0.7
+_SHIPPED_TASKS = {"CT": ("lidc",), "MG": ("mass", "calc"), "US": ("ultrasound",)}
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,8 @@ class ModelInfo:
         prevalence: The share of malignant lesions among those that calibrated the model.
         threshold: The malignancy from which a lesion is called suspicious.
         validation: The scores on those lesions, as in `metrics.json`.
-        concept_descriptions: The bundle's own words for its concepts, where it has any.
+        concept_descriptions: Words for its concepts in its metadata, where it has any.
+        task: Its task file.
     """
 
     name: str
@@ -34,9 +36,10 @@ class ModelInfo:
     threshold: float
     validation: Mapping[str, Any]
     concept_descriptions: Mapping[str, str]
+    task: Task = NO_TASK
 
     @classmethod
-    def of(cls, metadata: Mapping[str, Any], preprocessing: Modality) -> Self:
+    def of(cls, metadata: Mapping[str, Any], preprocessing: Modality, task: Task = NO_TASK) -> Self:
         return cls(
             name=metadata["name"],
             preprocessing=preprocessing,
@@ -45,14 +48,17 @@ class ModelInfo:
             threshold=metadata["operating_threshold"],
             validation=metadata["validation"],
             concept_descriptions=metadata.get("concept_descriptions", {}),
+            task=task,
         )
 
     def term_for(self, concept: str) -> Term:
-        """A bundle that describes a concept itself may mean something else by it, so that gets no standard code."""
-        title = concept.replace("_", " ").capitalize()
+        """A concept that the bundle does not describe is taken for the shipped one of its name, if there is one."""
         if concept in self.concept_descriptions:
-            return Term(title, self.concept_descriptions[concept])
-        return {"CT": NODULE_TERMS, "MG": BREAST_TERMS}.get(self.preprocessing.modality, {}).get(concept, Term(title))
+            return self.task.term(concept)._replace(meaning=self.concept_descriptions[concept])
+        tasks = map(shipped_task, _SHIPPED_TASKS.get(self.preprocessing.modality, ()))
+        is_described = concept in self.task.concepts and self.task.concepts[concept].description
+        shipped = (task.term(concept) for task in (() if is_described else tasks) if concept in task.concepts)
+        return self.task.term(concept, next(shipped, None))
 
     @property
     def calibration_lesions(self) -> int | None:

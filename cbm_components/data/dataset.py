@@ -25,6 +25,7 @@ from cbm_components.data.modalities import Crop, Modality
 from cbm_components.data.phantoms import write_phantoms
 from cbm_components.data.reading import LesionReader, read_rows
 from cbm_components.data.specks import FILM_PIXEL_MM
+from cbm_components.data.task.definition import Task
 from cbm_components.errors import InputError, refuse_all
 from cbm_components.files import digest
 from cbm_components.progress import progress_bar
@@ -68,7 +69,7 @@ class LesionDataset(Dataset):
 
     Attributes:
         images: Shape (lesions, channels, *spatial).
-        labels: Shape (lesions, concepts + 1): the concepts, NaN where not annotated, then the diagnosis.
+        labels: Shape (lesions, concepts + 1): the concepts and then the diagnosis, NaN where not known.
         features: A frozen backbone's, of shape (lesions, views, features). Batches then hold these, not the images.
     """
 
@@ -110,7 +111,12 @@ class LesionDataset(Dataset):
 
     @property
     def base_rate(self) -> float:
-        return float(self.labels[:, -1].mean())
+        return float(self.labels[:, -1].nanmean())
+
+    def diagnosed(self) -> "LesionDataset":
+        """Without the lesions whose diagnosis is not known, which can train their concepts but score nothing."""
+        known = self.labels[:, -1].isfinite()
+        return self if known.all() else self.of_rows(known.nonzero()[:, 0].tolist())
 
     @property
     def has_phantoms(self) -> bool:
@@ -172,6 +178,7 @@ def load_cohort(
     cache_dir: str | Path | None = None,
     phantoms: int = 400,
     pixel_mm: float | None = None,
+    task: Task | None = None,
     image_digest: Callable[[Path, str | None], str] | None = None,
 ) -> LesionDataset:
     """Read a manifest and crop every lesion, or refuse with every cause for which rows cannot be read.
@@ -184,6 +191,7 @@ def load_cohort(
         cache_dir: Where to keep crops for later runs. By default none is kept.
         phantoms: How many phantoms the built-in cohort has.
         pixel_mm: For each row that states none.
+        task: From `read_task`, for a sheet with columns and values of its own.
         image_digest: In place of `images.image_digest`, for a caller that has hashed the images already.
     """
     reader = LesionReader(preprocessing, cache_dir, image_digest)
@@ -198,7 +206,8 @@ def load_cohort(
         return LesionSummary(*names, content, crop.is_phantom, *sizes, crop.warnings, crop.notes, series), crop
 
     with manifest_in(dataset_dir, concepts, preprocessing, phantoms) as manifest:
-        lesions = read_manifest(manifest, concepts, labeled=labeled, pixel_mm=pixel_mm)
+        task = task if dataset_dir else None  # the phantoms have a plain manifest
+        lesions = read_manifest(manifest, concepts, labeled=labeled, pixel_mm=pixel_mm, task=task)
         images = _room_for_crops(manifest, len(lesions), preprocessing)
         pixels, cases, bad_rows = images.numpy(), [], []
         results = progress_bar("Reading images", read_rows(read, lesions), total=len(lesions), unit="lesion")

@@ -70,8 +70,8 @@ class LeakageRecord:
         # Dealt again among the lesions that it knows, the folds come out as they did, however the cohort has grown.
         patients = {case.patient_id for case in known}
         kinds = malignancy_by_patient([case.patient_id for case in cases], diagnoses)
-        folds = draw_folds({patient: kinds[patient] for patient in patients}, self.earlier.seed)
-        return {patient for patient in patients if folds[patient] != self.earlier.fold}
+        folds = draw_folds({patient: kinds[patient] for patient in patients & kinds.keys()}, self.earlier.seed)
+        return {patient for patient in patients if folds.get(patient) != self.earlier.fold}
 
     def is_a_guess(self, cases: Sequence[LesionSummary]) -> bool:
         """Whether `trained_patients` must deal the folds again without all who were in them."""

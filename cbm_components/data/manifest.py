@@ -1,5 +1,6 @@
 """The manifest: one lesion a row."""
 
+import logging
 import math
 import os
 import re
@@ -8,30 +9,31 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
+from cbm_components.data.columns import BOX, CENTER, COLUMNS, MASK
 from cbm_components.data.location import Location
 from cbm_components.data.patient_ids import mangled_ids
-from cbm_components.data.table import Fault, Table, bad_cell, read_table, summarize_faults
+from cbm_components.data.table import TABLE_SUFFIXES, Fault, Table, bad_cell, read_table, summarize_faults
 from cbm_components.errors import InputError, listed, nearest, refuse_all
-from cbm_components.spelling import ANSWERS, column_key
+from cbm_components.spelling import ANSWERS, UNKNOWN, column_key
+
+if TYPE_CHECKING:
+    from cbm_components.data.task.definition import Task
 
 MANIFEST = "manifest.csv"
-CENTER = ("x", "y", "z")
-BOX = ("x0", "y0", "x1", "y1")
-MASK = ("mask", "mask_label")
-COLUMNS = ("case_id", "patient_id", "image", *CENTER, "series_uid", *BOX, "pixel_mm", "malignant", "split")
 
 _NAMES = (MANIFEST, "manifest.xlsx", "manifest.tsv", "manifest.txt")
 _MEASURES = (*CENTER, *BOX, "pixel_mm")
 _MOST_COLUMNS_LISTED = 30
-_UNKNOWN = {"", "n/a", "#n/a", "na", "nan", "null", "unknown"}
 _DIAGNOSES = {"benign": 0.0, "malignant": 1.0}
 _POSITION_WORD = r"(coord|cent(er|re|roid)|pos|loc|lps|ras|world|mm|px|b?box|roi|min|max|[12]|_)*"
 _PACKED_POSITION = re.compile(r"[\[(]?-?[\d.]+(, ?-?[\d.]+){2,3}[\])]?")
 _LIKE_A_POSITION = re.compile(rf"{_POSITION_WORD}([xyz]|left|top|right|bottom){_POSITION_WORD}")
 _DECIMAL = re.compile(r"[-+]?\d*([.,])\d+")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
+
+logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -83,7 +85,7 @@ def manifest_in_folder(folder: str | Path) -> Path | None:
 def find_manifest(data: str | Path) -> Path:
     """The manifest that a command is given, as its file or as its folder."""
     data = Path(data)
-    manifest = (manifest_in_folder(data) or data / MANIFEST) if data.is_dir() else data
+    manifest = (manifest_in_folder(data) or _only_table(data) or data / MANIFEST) if data.is_dir() else data
     if not manifest.is_file():
         raise InputError(
             f"The manifest {manifest} does not exist. Give a manifest's file, or a folder with one of "
@@ -92,8 +94,19 @@ def find_manifest(data: str | Path) -> Path:
     return manifest.absolute()
 
 
+def _only_table(folder: Path) -> Path | None:
+    # Excel keeps a lock file, named ~$..., beside a workbook that is open.
+    tables = [path for path in folder.glob("[!.~]*") if path.suffix.lower() in {*TABLE_SUFFIXES} - {".txt"}]
+    return tables[0] if len(tables) == 1 else None
+
+
 def read_manifest(
-    path: str | Path, concepts: Sequence[str], *, labeled: bool = True, pixel_mm: float | None = None
+    path: str | Path,
+    concepts: Sequence[str],
+    *,
+    labeled: bool = True,
+    pixel_mm: float | None = None,
+    task: "Task | None" = None,
 ) -> list[Lesion]:
     """Read a manifest, or refuse it with one line for each column and cause.
 
@@ -102,24 +115,37 @@ def read_manifest(
         concepts: The concept columns to read. A manifest with none of them is a cohort with no annotation.
         labeled: Whether to read patients, labels and the split. Prediction needs none of them.
         pixel_mm: For the rows that state none.
+        task: From `read_task`, for a sheet with columns and values of its own.
     """
-    sheet = Sheet.of_file(path, concepts, labeled, pixel_mm)
-    refuse_all(sheet.path, summarize_faults(sheet.table.ragged.values()))
-    lesions, faults = [], []
-    for lesion, found in map(sheet.read, sheet.table.rows):
-        lesions.append(lesion)
-        faults += found
-    if labeled:
-        faults += [*mangled_ids(sheet.table), *_split_conflicts(lesions)]
-    refuse_all(sheet.path, summarize_faults(faults))
-    return lesions
+    return Sheet.of_file(path, concepts, labeled, pixel_mm, task).lesions()
+
+
+def read_sheet(path: Path, task: "Task | None", labels: Sequence[str]) -> Table:
+    """A file's table in the manifest's terms, with these concepts and `malignant` translated if they are asked for."""
+    key = task.layout.columns.get("case_id", ["case_id"])[0] if task else "case_id"
+    table = read_table(path, key, keep_ragged=True, is_key="case_id".__eq__)
+    if not table.rows:
+        raise InputError(f"{path} has a header but no rows. Add one row a lesion.")
+    if task:
+        from cbm_components.data.task.translation import translate  # pydantic would slow `cbm --help`
+
+        table = translate(table, task, path, path.parent, labels)
+    rows_by_reason = defaultdict(list)
+    for number, reason in table.left_out.items():
+        rows_by_reason[reason].append(number)
+    counts = "; ".join(f"{len(rows):,} where {reason} (rows {listed(rows)})" for reason, rows in rows_by_reason.items())
+    if not table.rows:
+        raise InputError(f"{path}: the task file leaves out every row: {counts}. Check its image_folder and leave_out.")
+    if counts:
+        logger.warning("The task file leaves out rows of %s: %s.", path.name, counts)
+    return table
 
 
 class ManifestRows:
     """A manifest's rows for prediction, each of which is a lesion or else fails alone. See `read_manifest`."""
 
-    def __init__(self, path: str | Path, pixel_mm: float | None = None) -> None:
-        self._sheet = Sheet.of_file(path, (), False, pixel_mm)
+    def __init__(self, path: str | Path, pixel_mm: float | None = None, task: "Task | None" = None) -> None:
+        self._sheet = Sheet.of_file(path, (), False, pixel_mm, task)
         self.path = self._sheet.path
 
     def __len__(self) -> int:
@@ -153,12 +179,24 @@ class Sheet:
         self._unplaced = self._shared_images()
 
     @classmethod
-    def of_file(cls, path: str | Path, concepts: Sequence[str], labeled: bool, pixel_mm: float | None) -> "Sheet":
+    def of_file(
+        cls, path: str | Path, concepts: Sequence[str], labeled: bool, pixel_mm: float | None, task: "Task | None"
+    ) -> "Sheet":
         path = Path(path) if Path(path).is_file() else find_manifest(path)
-        sheet = cls(read_table(path, "case_id", keep_ragged=True), path, path.parent, concepts, labeled, pixel_mm)
-        if not sheet.table.rows:
-            raise InputError(f"{path} has a header but no rows. Add one row a lesion.")
-        return sheet
+        table = read_sheet(path, task, [*concepts, "malignant"] if labeled else [])
+        return cls(table, path, path.parent, concepts, labeled, pixel_mm)
+
+    def lesions(self) -> list[Lesion]:
+        """Every row, or else a refusal with one line for each column and cause."""
+        refuse_all(self.path, summarize_faults(self.table.ragged.values()))
+        lesions, faults = [], []
+        for lesion, found in map(self.read, self.table.rows):
+            lesions.append(lesion)
+            faults += found
+        if self.labeled:
+            faults += [*mangled_ids(self.table), *_split_conflicts(lesions)]
+        refuse_all(self.path, summarize_faults(faults))
+        return lesions
 
     def read(self, number: int) -> tuple[Lesion, list[Fault]]:
         row = _Row(self, number)
@@ -181,7 +219,7 @@ class Sheet:
         places = [column for column in (*CENTER, *BOX, "mask") if column in self.table.columns]
         sharing, is_any_placed = defaultdict(list), False
         for number, cells in self._whole_rows.items():
-            if any(cells[column].lower() not in _UNKNOWN for column in places):
+            if any(cells[column].lower() not in UNKNOWN for column in places):
                 is_any_placed = True
             elif cells["image"]:
                 image = os.path.normpath(self.folder / cells["image"].replace("\\", "/"))
@@ -210,12 +248,12 @@ class Sheet:
 
 def _stated(cells: dict[str, str], column: str) -> str | None:
     cell = cells.get(column, "")
-    return None if cell.lower() in _UNKNOWN else cell
+    return None if cell.lower() in UNKNOWN else cell
 
 
 def _header_problems(table: Table, concepts: Sequence[str], spare: Sequence[str], labeled: bool) -> list[str]:
     columns = table.columns
-    wanted = ["image"]
+    wanted = ["case_id", "image"]
     for group in (CENTER, BOX):
         if any(name in columns for name in group):
             wanted += group
@@ -233,7 +271,8 @@ def _header_problems(table: Table, concepts: Sequence[str], spare: Sequence[str]
         # Passing over these would take the whole image for the lesion.
         problems.append(
             f"the columns {', '.join(positions)} look like the lesion's position. Rename them to x, y and z (LPS, mm) "
-            "or to x0, y0, x1 and y1 (pixels), or remove them if each image is already a crop."
+            "or to x0, y0, x1 and y1 (pixels), map them to those in the task file, or remove them if each image is "
+            "already a crop."
         )
     if labeled and "split" not in columns:
         # Passing over a split under another name would train on the user's test rows.
@@ -248,8 +287,8 @@ def _header_problems(table: Table, concepts: Sequence[str], spare: Sequence[str]
             remedy += " For a picture, give a box as x0, y0, x1 and y1 instead." * (name == "z")
             if match := nearest(name, spare):
                 remedy = f"If that is the column {match}, rename it. Otherwise: {remedy}"
-            problems.append(f"the column {name} is missing. {remedy}")
-    return problems
+            problems.append(f"the column {table.spelling(name)} is missing. {remedy}")
+    return list(dict.fromkeys(problems))
 
 
 class _Row:
@@ -258,7 +297,7 @@ class _Row:
     def __init__(self, sheet: Sheet, number: int) -> None:
         self.sheet, self.number = sheet, number
         self.cells = sheet.table.rows[number]
-        self.faults: list[Fault] = []
+        self.faults = list(sheet.table.faults.get(number, ()))
 
     def lesion(self) -> Lesion:
         case_id = self._text("case_id", "Give each lesion a name of its own.")
@@ -274,11 +313,13 @@ class _Row:
             return lesion
         patient_id = self._text("patient_id", "Name the patient: splits and folds go by patient.")
         labels = (*map(self._concept, self.sheet.concepts), self._diagnosis())
-        return replace(lesion, patient_id=patient_id, labels=labels, split=self._split())
+        return replace(lesion, patient_id=patient_id, labels=labels, split=self._split(labels[-1]))
 
     def note(self, column: str, cause: str) -> None:
-        if all(fault.column != column for fault in self.faults):
-            self.faults.append(bad_cell(self.number, column, self.cells.get(column, ""), cause))
+        # A column that is spelt as ours, but for case and spaces, keeps our name.
+        name = spelt if column_key(spelt := self.sheet.table.spelling(column)) != column else column
+        if all(fault.column != name for fault in self.faults):
+            self.faults.append(bad_cell(self.number, name, self.cells.get(column, ""), cause))
 
     def _check(self, column: str, value: T, is_good: Callable[[T], object], remedy: str) -> T:
         if not is_good(value):
@@ -291,7 +332,7 @@ class _Row:
     def _number(self, column: str) -> float:
         """The cell's number: NaN if it is unknown, infinity if it is no number."""
         cell = self.cells.get(column, "").lower().replace("\N{MINUS SIGN}", "-")
-        if cell in _UNKNOWN:
+        if cell in UNKNOWN:
             return math.nan
         if column == "malignant" and cell in _DIAGNOSES:
             return _DIAGNOSES[cell]
@@ -343,12 +384,15 @@ class _Row:
         return self._check(column, self._number(column), lambda value: math.isnan(value) or 0 <= value <= 1, remedy)
 
     def _diagnosis(self) -> float:
-        remedy = "is not a diagnosis. Use 1 for malignant or 0 for benign, or remove the row."
-        return self._check("malignant", self._number("malignant"), lambda value: value in (0, 1), remedy)
+        remedy = "is not a diagnosis. Use 1 for malignant or 0 for benign, or leave it blank if not known."
+        value = self._number("malignant")
+        return self._check("malignant", value, lambda value: value in (0, 1) or math.isnan(value), remedy)
 
-    def _split(self) -> str | None:
+    def _split(self, diagnosis: float) -> str | None:
         if "split" not in self.cells:
             return None
+        if math.isnan(diagnosis) and not self.cells["split"]:  # it goes with its patient
+            return ""
         remedy = "is not a split. Use train or test in every row; validation patients are drawn from train."
         return self._check("split", self.cells["split"].lower(), lambda split: split in ("train", "test"), remedy)
 

@@ -45,7 +45,8 @@ def draw_roles(
     validation = draw_validation_patients(
         others, seed, fold, trained=record.trained_patients(cases, diagnoses), known=record.known_patients(cases)
     )
-    return dict.fromkeys(others, "train") | dict.fromkeys(validation, "validation") | dict.fromkeys(test, "test")
+    roles = {case.patient_id: "train" for case in cases}
+    return roles | dict.fromkeys(validation, "validation") | dict.fromkeys(test, "test")
 
 
 def patients_with(role: str, roles: dict[str, str]) -> set[str]:
@@ -90,11 +91,18 @@ class Partition:
         self.fingerprint = cohort.fingerprint
         knows_some = bool(start_record.among(cohort.cases))
         self.roles = draw_roles(cohort.cases, cohort.diagnoses, seed=seed, fold=fold, record=start_record)
-        train, self.validation, self.test = (cohort.of_patients(patients_with(role, self.roles)) for role in ROLES)
+        train, validation, test = (cohort.of_patients(patients_with(role, self.roles)) for role in ROLES)
+        self.validation, self.test = validation.diagnosed(), test.diagnosed()
+        if undiagnosed := int(cohort.labels[:, -1].isnan().sum()):
+            logger.info(
+                "%d lesions have no diagnosis. The %d of training patients train their concepts, and none is scored.",
+                undiagnosed,
+                int(train.labels[:, -1].isnan().sum()),
+            )
         if cohort.cases[0].split is None:
             logger.info(
                 "The manifest has no split column: drew %d of %d patients for test%s.",
-                len(self.test.patients),
+                len(test.patients),
                 len(self.roles),
                 ", and none whom the model in --init_from knows" if knows_some else "",
             )
@@ -167,7 +175,7 @@ class Partition:
             )
 
     def _require_both_diagnoses(self, train: LesionDataset, fold: int, is_as_dealt: bool) -> None:
-        if all(len(set(part.diagnoses)) == 2 for part in (train, self.validation)):
+        if all({0, 1} <= set(part.diagnoses) for part in (train, self.validation)):
             return
         patients = [case.patient_id for case in (*train.cases, *self.validation.cases)]
         kinds = list(malignancy_by_patient(patients, train.diagnoses + self.validation.diagnoses).values())

@@ -19,10 +19,14 @@ def draw_test_patients(patients: Iterable[str], seed: int) -> set[str]:
 
 
 def malignancy_by_patient(patients: Iterable[str], diagnoses: Iterable[float]) -> dict[str, bool]:
-    """Whether each patient has a malignant lesion, from each lesion's patient and diagnosis."""
+    """Whether each patient has a malignant lesion, from each lesion's patient and diagnosis.
+
+    A patient with no known diagnosis is left out, and so is dealt into no fold.
+    """
     found: dict[str, bool] = {}
     for patient, diagnosis in zip(patients, diagnoses, strict=True):
-        found[patient] = found.get(patient, False) or diagnosis == 1
+        if not math.isnan(diagnosis):
+            found[patient] = found.get(patient, False) or diagnosis == 1
     return found
 
 

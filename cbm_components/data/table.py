@@ -6,7 +6,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -66,20 +66,30 @@ class Table:
     Attributes:
         decimal_comma: Whether the delimiter is that of the languages that write one.
         ragged: What is wrong with each row whose cells do not line up with the header.
+        spellings: The sheet's own name for each column.
+        faults, left_out: By row, what a task file found wrong, and why it took a row out of `rows`.
     """
 
     columns: list[str]
     rows: dict[int, dict[str, str]]
     decimal_comma: bool
     ragged: dict[int, Fault]
+    spellings: dict[str, str] = field(default_factory=dict)
+    faults: dict[int, list[Fault]] = field(default_factory=dict)
+    left_out: dict[int, str] = field(default_factory=dict)
+
+    def spelling(self, column: str) -> str:
+        return self.spellings.get(column, column)
 
 
-def read_table(path: Path, key_column: str, *, keep_ragged: bool = False) -> Table:
-    """Read a table, whose header is the first row that holds `key_column`. Empty rows are skipped."""
+def read_table(
+    path: Path, key_column: str, *, keep_ragged: bool = False, is_key: Callable[[str], object] = lambda name: False
+) -> Table:
+    """Read a table, whose header is the first row with `key_column` or another key. Empty rows are skipped."""
 
     def is_header(record: list[str]) -> bool:
         names = [column_key(name) for name in record if name.strip()]
-        return key_column in names and len(names) > 1
+        return len(names) > 1 and (column_key(key_column) in names or any(map(is_key, names)))
 
     records, delimiter = _read_records(path, is_header)
     header_number = next((n for n, record in enumerate(records[:_MOST_TITLE_ROWS], 1) if is_header(record)), None)
@@ -107,7 +117,7 @@ def read_table(path: Path, key_column: str, *, keep_ragged: bool = False) -> Tab
             )
         rows[number] = dict(zip(header, record, strict=False))
     refuse_all(path, problems if keep_ragged else [*problems, *summarize_faults(ragged.values())])
-    return Table(columns, rows, delimiter == ";", ragged)
+    return Table(columns, rows, delimiter == ";", ragged, dict(zip(header, records[header_number - 1], strict=True)))
 
 
 def _read_records(path: Path, is_header: Callable[[list[str]], bool]) -> tuple[list[list[str]], str]:

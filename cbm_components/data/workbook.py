@@ -5,7 +5,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +22,9 @@ def read_sheet(path: Path, is_header: Callable[[list[str]], bool], within_rows: 
     """The rows of the visible sheet that has a header `within_rows` of its top, or else of the first sheet."""
     with _opened(path, cached_values=False) as book:
         sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-        fitting = [
-            sheet
-            for sheet in sheets
-            if any(is_header([_text(cell) for cell in row]) for row in islice(_rows(path, sheet), within_rows))
-        ]
+        tops = {sheet: [list(map(_text, row)) for row in islice(_rows(path, sheet), within_rows)] for sheet in sheets}
+        headers = {sheet: header for sheet in sheets if (header := next(filter(is_header, tops[sheet]), None))}
+        fitting = [sheet for sheet in headers if not any(_explains(tops[sheet], names) for names in headers.values())]
         fitting = [sheet for sheet in fitting if sheet.title.strip().lower() == _CHOSEN_SHEET] or fitting
         if len(fitting) > 1:
             raise InputError(
@@ -45,6 +43,11 @@ def read_sheet(path: Path, is_header: Callable[[list[str]], bool], within_rows: 
                 for index in indices:
                     record[index] = _result(path, row[index])
     return records
+
+
+def _explains(top: list[list[str]], header: list[str]) -> bool:
+    """Whether these rows are a data dictionary, in which that header's names run down a column."""
+    return any(len({*column} & {*header} - {""}) > 2 for column in zip_longest(*top))
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from cbm_components.data.dataset import manifest_in
 from cbm_components.data.flags import NOTE_COLUMN, WARNING_COLUMN, by_remark, describe_flags
 from cbm_components.data.manifest import BadRow, Lesion, ManifestRows, summarize
 from cbm_components.data.modalities import Modality
+from cbm_components.data.task.definition import Task
 from cbm_components.errors import InputError
 from cbm_components.explain.explanation import Explanation
 from cbm_components.files import refuse_to_replace, replacing, write_csv
@@ -29,12 +30,12 @@ def open_manifest_rows(
     preprocessing: Modality,
     phantoms: int = 400,
     pixel_mm: float | None = None,
+    task: Task | None = None,
 ) -> ManifestRows:
     """The rows of the manifest at `dataset_dir`. None stands for the built-in phantoms, which last as long as they."""
     stack = ExitStack()
-    rows = ManifestRows(
-        stack.enter_context(manifest_in(dataset_dir, concepts, preprocessing, phantoms)), pixel_mm=pixel_mm
-    )
+    manifest = stack.enter_context(manifest_in(dataset_dir, concepts, preprocessing, phantoms))
+    rows = ManifestRows(manifest, pixel_mm=pixel_mm, task=task if dataset_dir else None)
     weakref.finalize(rows, stack.close)
     return rows
 

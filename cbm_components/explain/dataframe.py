@@ -11,6 +11,8 @@ from cbm_components.data.flags import NOTE_COLUMN, WARNING_COLUMN
 from cbm_components.data.images.in_memory import is_from
 from cbm_components.data.manifest import BadRow, Lesion, Sheet
 from cbm_components.data.table import Table
+from cbm_components.data.task.definition import NO_TASK, Task
+from cbm_components.data.task.translation import translate
 from cbm_components.errors import InputError, listed, refuse_all
 from cbm_components.explain.explanation import Explanation
 from cbm_components.spelling import column_key
@@ -24,13 +26,23 @@ def refuse_dataframe(given: object) -> None:
         raise InputError("A DataFrame has a method of its own, which returns one. Use model.explain_dataframe.")
 
 
-def frame_rows(frame: Any, folder: str | Path, pixel_mm: float | None) -> Iterator[Lesion | BadRow]:
+def frame_rows(
+    frame: Any, folder: str | Path, pixel_mm: float | None, task: Task = NO_TASK
+) -> Iterator[Lesion | BadRow]:
     """As `ManifestRows`. A row's number is its position from 0, as in `iloc`."""
     if not is_from(frame, "pandas", "DataFrame"):
         raise InputError(f"A {type(frame).__name__} is no pandas DataFrame. For a file, use model.explain_manifest.")
-    sheet = Sheet(_as_table(frame), Path(_NAME), Path(folder).absolute(), (), labeled=False, pixel_mm=pixel_mm)
-    read = map(sheet.read, sheet.table.rows)
-    return (BadRow.of(lesion.case_id, *faults) if faults else lesion for lesion, faults in read)
+    name, folder = Path(_NAME), Path(folder).absolute()
+    table = translate(_as_table(frame), task, name, folder, ())
+    sheet = Sheet(table, name, folder, (), labeled=False, pixel_mm=pixel_mm)
+
+    def read(number: int) -> Lesion | BadRow:
+        if reason := table.left_out.get(number):
+            return BadRow(number, "", f"The task file leaves out this row, since {reason}.")
+        lesion, faults = sheet.read(number)
+        return BadRow.of(lesion.case_id, *faults) if faults else lesion
+
+    return map(read, range(len(frame)))
 
 
 def with_predictions(frame: Any, results: Iterable[Explanation | BadRow], concepts: Sequence[str], prefix: str) -> Any:

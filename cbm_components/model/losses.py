@@ -26,8 +26,8 @@ class DiagnosisLoss(nn.Module):
         self.malignant_weight = (1 - base_rate) / base_rate
 
     def forward(self, y_pred: Tensor, y: Tensor, share: Tensor | float = 1.0) -> Tensor:
-        """Compare malignancy logits with diagnoses of the same shape. Each lesion counts by its `share`."""
-        y = y.float()
+        """Compare malignancy logits with diagnoses of one shape. Each counts by its `share`, and NaN not at all."""
+        share, y = share * y.isfinite(), y.float().nan_to_num()
         weight = share * (1 + (self.malignant_weight - 1) * y)
         return F.binary_cross_entropy_with_logits(y_pred.float(), y, weight=weight)
 

@@ -73,7 +73,7 @@ class ConceptPrior:
         weight = _log_odds_ratio((present + 1) / (known + 2)).where(is_informed, 0)
         blank = torch.stack([cells.isnan().sum(dim=0) for cells in by_class])
         trust = (known / blank.clamp(min=1)).clamp(max=1)
-        return cls(source, tuple(concepts), prevalence, weight, float(labels[:, -1].mean()), trust)
+        return cls(source, tuple(concepts), prevalence, weight, float(labels[:, -1].nanmean()), trust)
 
     @classmethod
     def from_prevalence(

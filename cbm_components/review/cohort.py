@@ -12,14 +12,15 @@ from cbm_components import __version__
 from cbm_components.data.dataset import LesionSummary, series_in_headers, series_uids_of
 from cbm_components.data.images import image_digest, image_files
 from cbm_components.data.leakage import EMPTY_RECORD, LeakageRecord
-from cbm_components.data.manifest import BadRow, Lesion, read_manifest
+from cbm_components.data.manifest import BadRow, Lesion, Sheet, read_sheet
 from cbm_components.data.partition import draw_roles, held_out_patients
-from cbm_components.data.patient_ids import mangled_ids
 from cbm_components.data.reading import at_position, position_of, read_rows
-from cbm_components.data.table import read_table, summarize_faults
-from cbm_components.errors import InputError, NotFoundError, refuse_all
+from cbm_components.data.table import Table
+from cbm_components.data.task.definition import NO_TASK, Task
+from cbm_components.errors import InputError, NotFoundError
 from cbm_components.files import digest, json_text, read_json, write_text
 from cbm_components.progress import progress_bar
+from cbm_components.spelling import UNKNOWN
 
 MAX_LESIONS = 100_000
 _DIGESTS = "image_digests.json"
@@ -73,19 +74,19 @@ class Cohort:
         cache: Path | None = None,
         pixel_mm: float | None = None,
         locate: Callable[[Lesion], Lesion] | None = None,
+        task: Task = NO_TASK,
     ) -> None:
-        self.manifest, self.concepts, self.seed = manifest, list(concepts), seed
-        table = read_table(manifest, "case_id")
+        self.manifest, self.concepts, self.seed, self.task = manifest, list(concepts), seed, task
+        table = read_sheet(manifest, task, [*concepts, "malignant"])
         if len(table.rows) > MAX_LESIONS:
             raise InputError(f"{manifest} has {len(table.rows):,} rows, over the limit of {MAX_LESIONS:,}. Split it.")
-        self.has_diagnoses = any(cells.get("malignant") for cells in table.rows.values())
-        if not self.has_diagnoses:
-            refuse_all(manifest, summarize_faults(mangled_ids(table)))
-        self.lesions: dict[str, Lesion] = {}
-        for lesion in read_manifest(manifest, concepts, labeled=self.has_diagnoses, pixel_mm=pixel_mm):
-            cells = table.rows[lesion.row]  # without diagnoses these two go unread, but an export must keep them
-            patient_id, split = cells.get("patient_id") or lesion.case_id, lesion.split or cells.get("split")
-            self.lesions[lesion.case_id] = replace(lesion, patient_id=patient_id, split=split)
+        self.has_diagnoses = any(cells.get("malignant", "").lower() not in UNKNOWN for cells in table.rows.values())
+        labeled = table if self.has_diagnoses else _with_patients(table)
+        self.lesions = {
+            # Without diagnoses the split goes unchecked, but an export must keep it.
+            lesion.case_id: replace(lesion, split=lesion.split or table.rows[lesion.row].get("split"))
+            for lesion in Sheet(labeled, manifest, manifest.parent, concepts, True, pixel_mm).lesions()
+        }
         if locate and (masked := [lesion for lesion in self.lesions.values() if lesion.mask]):
             self.lesions |= {lesion.case_id: lesion for lesion in _located(masked, locate, cache)}
         self.roles = {lesion.patient_id: "train" for lesion in self.lesions.values()}
@@ -115,6 +116,16 @@ class Cohort:
         self.roles = draw_roles(
             cases, [lesion.labels[-1] for lesion in lesions], seed=self.seed, fold=fold, record=record
         )
+
+
+def _with_patients(table: Table) -> Table:
+    """Lesions that nobody has diagnosed are divided into no splits, so each may stand for a patient of its own."""
+    rows = {
+        number: {name: cell for name, cell in cells.items() if name != "split"}
+        | {"patient_id": cells.get("patient_id") or cells.get("case_id", ""), "malignant": ""}
+        for number, cells in table.rows.items()
+    }
+    return replace(table, columns=list(dict.fromkeys([*table.columns, "patient_id", "malignant", "split"])), rows=rows)
 
 
 def _summaries(lesions: Sequence[Lesion], cache: Path | None) -> dict[str, LesionSummary]:

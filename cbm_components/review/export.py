@@ -15,6 +15,7 @@ from cbm_components.data.manifest import BOX, CENTER, MANIFEST, Lesion
 from cbm_components.errors import InputError
 from cbm_components.files import csv_text, write_text
 from cbm_components.review.annotations import Annotations
+from cbm_components.review.cohort import Cohort
 from cbm_components.spelling import command_line
 
 PRIOR = "prior.yaml"
@@ -31,7 +32,7 @@ def export_reviews(
         raise InputError(f"{folder / taken[0]} exists. Export into a new folder.")
     cohort, warnings = annotations.cohort, find_warnings()
     write_prior(folder, annotations, bundle)
-    write_manifest(folder, cohort.concepts, list(map(annotations.labeled, cohort.lesions.values())), warnings)
+    write_manifest(folder, cohort, list(map(annotations.labeled, cohort.lesions.values())), warnings)
     options = {"config_file": bundle.root.absolute() / "configs" / "train.json", **training_options(folder, bundle)}
     words = [word for name, value in options.items() for word in (f"--{name}", str(value))]
     return command_line(["python", "-m", "monai.bundle", "run", "training", *words])
@@ -51,10 +52,8 @@ def training_options(folder: Path, bundle: TrainedBundle) -> dict[str, Any]:
     }
 
 
-def write_manifest(
-    folder: Path, concepts: Sequence[str], lesions: Sequence[Lesion], warnings: Mapping[str, str]
-) -> None:
-    base = folder.resolve()
+def write_manifest(folder: Path, cohort: Cohort, lesions: Sequence[Lesion], warnings: Mapping[str, str]) -> None:
+    base, labels = folder.resolve(), list(map(cohort.task.plain_column, [*cohort.concepts, "malignant"]))
     rows: list[dict[str, Any]] = [
         {
             "case_id": lesion.case_id,
@@ -67,7 +66,7 @@ def write_manifest(
             "mask_label": lesion.mask_label,
             "pixel_mm": lesion.pixel_mm,
             "split": lesion.split,
-            **dict(zip([*concepts, "malignant"], map(_cell, lesion.labels), strict=True)),
+            **dict(zip(labels, map(_cell, lesion.labels), strict=True)),
             WARNING_COLUMN: warnings.get(lesion.case_id),
         }
         for lesion in lesions

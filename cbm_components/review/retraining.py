@@ -109,5 +109,5 @@ class Retraining:
             *map(annotations.labeled, cohort.with_role("train")),
             *map(annotations.completely_read, cohort.with_role("validation")),
         ]
-        write_manifest(folder, cohort.concepts, [replace(lesion, split="train") for lesion in lesions], {})
+        write_manifest(folder, cohort, [replace(lesion, split="train") for lesion in lesions], {})
         write_prior(folder, annotations, self.original.model.bundle)

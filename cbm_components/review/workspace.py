@@ -34,6 +34,7 @@ def open_cohort(manifest: Path, served: ServedModel, store: Path, pixel_mm: floa
         cache=store / CACHE,
         pixel_mm=pixel_mm,
         locate=served.reader.locate,
+        task=served.model.info.task,
     )
 
 

@@ -96,6 +96,7 @@ def _data_digest(config: OpenConfig, digest_of: Callable[[Path, str | None], str
         return lesion.crop_key(*files, lesion.case_id, lesion.patient_id, lesion.split, lesion.labels)
 
     with manifest_in(local.dataset_dir, recipe.concepts, preprocessing, recipe.phantoms) as manifest:
-        rows = list(read_rows(describe, read_manifest(manifest, recipe.concepts, pixel_mm=local.pixel_mm)))
+        task = config["task"] if local.dataset_dir else None
+        rows = list(read_rows(describe, read_manifest(manifest, recipe.concepts, pixel_mm=local.pixel_mm, task=task)))
     refuse_all(manifest, summarize(rows))
     return digest([sorted(map(str, rows)), recipe.concepts, repr(preprocessing)])

@@ -11,7 +11,7 @@ import torch
 
 from cbm_components.bundle.metadata import METRICS, PREDICTIONS
 from cbm_components.data.dataset import LesionDataset
-from cbm_components.data.partition import Partition
+from cbm_components.data.partition import Partition, patients_with
 from cbm_components.data.table import read_table
 from cbm_components.errors import InputError
 from cbm_components.files import read_json
@@ -150,7 +150,7 @@ class StudyScorer:
     """All that the tables are made from.
 
     Attributes:
-        development: The lesions outside the test split, with every label that they have.
+        development: The diagnosed lesions outside the test split, with every label that they have.
         labels: The test split's, of shape (lesions, concepts + 1).
     """
 
@@ -161,7 +161,8 @@ class StudyScorer:
         self._start_record = leakage_record_of(grid.config.get("init_from"))
         self.partitions = cache(self._partitions)
         self.test = self.partitions(1)[0].test
-        self.development = self._labels_only.of_patients(cohort.patients - self.test.patients)
+        held_out = patients_with("test", self.partitions(1)[0].roles)
+        self.development = self._labels_only.of_patients(cohort.patients - held_out).diagnosed()
         self.concepts = list(cohort.concepts)
         self.case_ids = [case.case_id for case in self.test.cases]
         self.labels = self.test.labels.double().numpy()

@@ -2,7 +2,6 @@
 
 import re
 from pathlib import Path
-from typing import Any
 
 from cbm_components.data.collections.cbis_images import crop_jobs
 from cbm_components.data.collections.download import Download
@@ -11,57 +10,17 @@ from cbm_components.data.collections.output import Prepared, write_output
 from cbm_components.data.manifest import BOX
 from cbm_components.data.specks import FILM_PIXEL_MM
 from cbm_components.data.table import read_table
-from cbm_components.errors import InputError, did_you_mean, refuse_all
+from cbm_components.data.task.definition import shipped_task
+from cbm_components.errors import InputError, refuse_all
 from cbm_components.files import file_digest
 
 HOME_PAGE = "https://doi.org/10.7937/K9/TCIA.2016.7O02S9CY"
 
-# By task, the descriptors that each column of the case descriptions may hold.
-DESCRIPTORS = {
-    "mass": {
-        "mass_shape": (
-            "round",
-            "oval",
-            "lobulated",
-            "irregular",
-            "architectural_distortion",
-            "lymph_node",
-            "focal_asymmetric_density",
-            "asymmetric_breast_tissue",
-        ),
-        "mass_margins": ("circumscribed", "obscured", "microlobulated", "ill_defined", "spiculated"),
-    },
-    "calc": {
-        "calc_type": (
-            "punctate",
-            "amorphous",
-            "pleomorphic",
-            "fine_linear_branching",
-            "round_and_regular",
-            "lucent_center",
-            "eggshell",
-            "coarse",
-            "dystrophic",
-            "large_rodlike",
-            "vascular",
-            "skin",
-        ),
-        "calc_distribution": ("clustered", "linear", "segmental", "regional", "diffusely_scattered"),
-    },
-}
-_SPELLINGS = {"lucent_centered": "lucent_center"}
-_TOO_RARE = {"milk_of_calcium"}  # two lesions
-_UNKNOWN = ("", "n/a")
-_MALIGNANT = {"malignant": 1, "benign": 0, "benign_without_callback": 0}
-_DENSITY = {"0": None, **dict.fromkeys(_UNKNOWN), **{str(grade): round((grade - 1) / 3, 6) for grade in (1, 2, 3, 4)}}
+_OFFICIAL_NAMES = {"density_grade": "breast_density"}
 _NAME_COLUMNS = ("patient_id", "left_or_right_breast", "image_view", "abnormality_id")
 _SPLITS = {"train": "Training", "test": "Test"}
 # Both are searched, since the CSVs have them the wrong way round for one lesion.
 _PATH_COLUMNS = ("cropped_image_file_path", "roi_mask_file_path")
-
-
-def concepts_of(task: str) -> list[str]:
-    return [*(name for names in DESCRIPTORS[task].values() for name in names), "breast_density"]
 
 
 def description_files(task: str) -> dict[str, str]:
@@ -89,7 +48,7 @@ def prepare_cbis_ddsm(task: str, source: Path, out: Path) -> Prepared:
         cells = {job.name: rows[0] for job, rows in zip(jobs, results, strict=True)}
         return [row | scale | (cells.get(row["case_id"]) or _missing(row)) for row in described], unreadable
 
-    columns = ["case_id", "patient_id", "split", "image", *BOX, *scale, "malignant", *concepts_of(task)]
+    columns = ["case_id", "patient_id", "split", "image", *BOX, *scale, "malignant", *shipped_task(task).concepts]
     return write_output(task, source, out, columns, find)[0]
 
 
@@ -118,7 +77,9 @@ def _find_descriptions(task: str, download: Download) -> dict[str, Path]:
 
 def _read_descriptions(task: str, split: str, path: Path) -> list[Row]:
     table = read_table(path, "patient_id")
-    needed = (*_NAME_COLUMNS, "pathology", "breast_density", *DESCRIPTORS[task])
+    rules = shipped_task(task)
+    sources = dict.fromkeys(map(rules.source, ("malignant", *rules.concepts)))
+    needed = (*_NAME_COLUMNS, *(_OFFICIAL_NAMES.get(source, source) for source in sources))
     missing = [name for name in needed if name not in table.columns]
     refuse_all(path, [f"the column {name} is missing. Use the official file, unchanged." for name in missing])
     rows: dict[str, Row] = {}
@@ -129,7 +90,8 @@ def _read_descriptions(task: str, split: str, path: Path) -> list[Row]:
             if case_id in rows:
                 raise InputError(f"{case_id} is described a second time. Use the official file.")
             names = {"case_id": case_id, "patient_id": cells["patient_id"], "series_uids": _series_uids(cells)}
-            rows[case_id] = {**names, "split": split, **_labels(task, cells)}
+            renamed = {ours: cells[official] for ours, official in _OFFICIAL_NAMES.items()}
+            rows[case_id] = {**names, "split": split, **rules.labels(cells | renamed)}
         except InputError as error:
             problems.append(f"row {number}, {error}")
     refuse_all(path, problems)
@@ -147,24 +109,3 @@ def _lesion_name(cells: dict[str, str]) -> str:
     if not re.fullmatch(r"P_\d+_(LEFT|RIGHT)_(CC|MLO)_\d+", name):
         raise InputError(f"columns {', '.join(_NAME_COLUMNS)}: {name!r} names no lesion. Use the official file.")
     return name
-
-
-def _labels(task: str, cells: dict[str, str]) -> dict[str, float | None]:
-    def known(column: str, word: str, words: Any) -> str:
-        if word not in words:
-            raise InputError(f"column {column}: {cells[column]!r} is not known. {did_you_mean(word, words)}")
-        return word
-
-    labels: dict[str, float | None] = {
-        "malignant": _MALIGNANT[known("pathology", cells["pathology"].lower(), _MALIGNANT)],
-        "breast_density": _DENSITY[known("breast_density", cells["breast_density"].lower(), _DENSITY)],
-    }
-    for column, names in DESCRIPTORS[task].items():
-        cell = cells[column].lower()
-        if cell in _UNKNOWN:
-            labels |= dict.fromkeys(names)
-            continue
-        words = [_SPELLINGS.get(word, word) for word in cell.split("-") if word not in _TOO_RARE]
-        present = {known(column, word, names) for word in words}
-        labels |= {name: int(name in present) for name in names}
-    return labels

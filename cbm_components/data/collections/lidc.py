@@ -13,7 +13,7 @@ from scipy.interpolate import make_interp_spline
 
 from cbm_components.data.collections.download import Download, Series
 from cbm_components.data.collections.jobs import IMAGES, Job, Row, run_jobs
-from cbm_components.data.collections.lidc_nodules import LABELS, MEASURES, Nodule, read_nodules
+from cbm_components.data.collections.lidc_nodules import MEASURES, Nodule, read_nodules
 from cbm_components.data.collections.lidc_split import TEST_PATIENTS
 from cbm_components.data.collections.output import Prepared, write_output
 from cbm_components.data.images import Volume, open_volume
@@ -22,6 +22,7 @@ from cbm_components.data.images.nifti import SWAP_RAS_AND_LPS
 from cbm_components.data.manifest import CENTER, MANIFEST
 from cbm_components.data.positions import locate_center, refuse_gaps
 from cbm_components.data.table import read_table
+from cbm_components.data.task.definition import shipped_task
 from cbm_components.errors import InputError
 from cbm_components.files import csv_text, write_text
 
@@ -50,7 +51,8 @@ def prepare_lidc(source: Path, out: Path) -> Prepared:
         cells = {row["case_id"]: row for rows in run_jobs("Cutting nodules", "scan", jobs, folder) for row in rows}
         return [_row(nodule, cells.get(case_id)) for case_id, nodule in nodules.items()], unreadable
 
-    columns = ["case_id", "patient_id", *(["split"] if _takes_split(out / MANIFEST) else []), "image", *CENTER, *LABELS]
+    columns = ["case_id", "patient_id", *(["split"] if _takes_split(out / MANIFEST) else []), "image", *CENTER]
+    columns += ["malignant", *shipped_task("lidc").concepts]
     prepared, rows = write_output("lidc", source, out, columns, find, also_written=[RATINGS])
     ratings = [_ratings(nodules[row["case_id"]]) for row in rows]
     write_text(out / RATINGS, csv_text(["case_id", "series_instance_uid", "annotation_ids", *MEASURES], ratings))

@@ -1,26 +1,14 @@
 """LIDC-IDRI's nodules, and the labels that the paper draws from their ratings."""
 
-import operator
 import statistics
 from collections import Counter
 from dataclasses import dataclass
 
 from cbm_components.data.collections.lidc_annotations import SCALES, Annotation, Scan, read_scans
 from cbm_components.data.collections.lidc_grouping import READERS, centroid, group_annotations
+from cbm_components.data.task.definition import shipped_task
 
 MEASURES = (*SCALES, "diameter_mm")
-_UNDECIDED = 3
-# Each label is 1 when the readers' median passes its threshold.
-LABELS = {
-    "malignant": ("malignancy", operator.gt, _UNDECIDED),
-    "obvious": ("subtlety", operator.ge, 3),
-    "calcification": ("calcification", operator.lt, 6),
-    "round": ("sphericity", operator.ge, 4),
-    "well_defined_margin": ("margin", operator.ge, 4),
-    "lobulation": ("lobulation", operator.ge, 3),
-    "spiculation": ("spiculation", operator.ge, 3),
-    "large": ("diameter_mm", operator.ge, 10),
-}
 
 
 @dataclass(frozen=True)
@@ -41,11 +29,9 @@ class Nodule:
     off_scale: int
 
     @property
-    def labels(self) -> dict[str, int | None]:
-        return {
-            label: None if (median := self.medians[measure]) is None else int(passes(median, threshold))
-            for label, (measure, passes, threshold) in LABELS.items()
-        }
+    def labels(self) -> dict[str, float | None]:
+        cells = {f"median_{name}": "" if median is None else repr(median) for name, median in self.medians.items()}
+        return shipped_task("lidc").labels(cells)
 
     @property
     def reason_to_exclude(self) -> str | None:
@@ -56,8 +42,8 @@ class Nodule:
             )
         if self.medians["malignancy"] is None:
             return "It has no malignancy rating from 1 to 5."
-        if self.medians["malignancy"] == _UNDECIDED:
-            return f"Its median malignancy is {_UNDECIDED}: the readers were undecided."
+        if self.labels["malignant"] is None:
+            return f"Its median malignancy is {self.medians['malignancy']:g}: the readers were undecided."
         return None
 
 

@@ -8,14 +8,12 @@ import numpy as np
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
-from cbm_components.data.collections.cbis_ddsm import concepts_of
 from cbm_components.data.images.image import PHANTOM_MARK
 from cbm_components.data.manifest import MANIFEST
-from cbm_components.data.phantoms.drawing import NODULE_PREVALENCE, draw_calcifications, draw_mass, draw_nodule
+from cbm_components.data.phantoms.drawing import draw_calcifications, draw_mass, draw_nodule
+from cbm_components.data.task.definition import shipped_task
 from cbm_components.errors import InputError
 from cbm_components.files import csv_text, write_text
-
-_CONCEPTS = {"lidc": list(NODULE_PREVALENCE), "mass": concepts_of("mass"), "calc": concepts_of("calc")}
 
 
 def write_phantoms(folder: str | Path, concepts: Sequence[str], *, count: int = 400, spatial_dims: int = 2) -> None:
@@ -27,7 +25,7 @@ def write_phantoms(folder: str | Path, concepts: Sequence[str], *, count: int = 
         count: How many. Two in five are malignant, and a quarter are the test split.
         spatial_dims: 3 gives whole volumes of nodules, and 2 their central slice.
     """
-    task = next((task for task, drawn in _CONCEPTS.items() if set(concepts) <= set(drawn)), None)
+    task = next((task for task in ("lidc", "mass", "calc") if set(concepts) <= set(shipped_task(task).concepts)), None)
     if task is None:
         raise InputError(
             f"The built-in phantoms do not show the concepts {', '.join(concepts)}. "
