@@ -8,8 +8,7 @@ from typing import Any
 
 from cbm_components.bundle.metadata import MANUAL_PRIOR
 from cbm_components.bundle.recipe import PRIOR_SOURCES, LocalOptions, Recipe
-from cbm_components.bundle.shipped import shipped_bundle
-from cbm_components.files import read_json
+from cbm_components.bundle.templates import kind_like, template_config
 
 CONFIGS = ("train.json", "evaluate.json", "inference.json")
 LOCAL_DEFAULTS = {name: field.default for name, field in LocalOptions.model_fields.items()} | {
@@ -53,7 +52,7 @@ def references(config: Any) -> set[str]:
 
 def shipped_config(like: Mapping[str, Any], file_name: str) -> Config:
     """Today's wiring for a bundle that reads the same kind of image as the config `like`."""
-    return read_json(shipped_bundle("lidc" if "crop_mm" in like else "mass") / "configs" / file_name)
+    return template_config(kind_like(like), file_name)
 
 
 def has_stock_model(config: Config) -> bool:

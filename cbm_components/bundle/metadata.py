@@ -51,16 +51,17 @@ def read_versioned(path: Path) -> dict[str, Any]:
 def network_data_format(concepts: Sequence[str], preprocessing: Modality) -> dict[str, Any]:
     """The network's input and output, in the terms of MONAI's metadata schema."""
     channels = [*concepts, "malignancy"]
+    colors = ["red", "green", "blue"] if preprocessing.channels == 3 else ["lesion crop"] * preprocessing.channels
     image = {
         "type": "image",
         "format": "magnitude",
         "modality": preprocessing.modality,
-        "num_channels": 1,
+        "num_channels": preprocessing.channels,
         "spatial_shape": list(preprocessing.shape),
         "dtype": "float32",
         "value_range": [0, 1],
         "is_patch_data": True,
-        "channel_def": {"0": "lesion crop"},
+        "channel_def": dict(zip(map(str, range(preprocessing.channels)), colors, strict=True)),
     }
     pred = {
         "type": "tuples",

@@ -83,9 +83,12 @@ class Recipe(Checked):
         None, "A trained model to fine-tune, in place of `--weights`: `lidc`, `mass`, `calc` or a folder."
     )
     image_size: Annotated[int, whole(16, 2048)] = _option(160, "The side of the crop, in pixels.")
-    crop_mm: Annotated[float, _ABOVE_ZERO] = _option(32.0, "CT only: the side of the crop, in millimeters.")
-    spatial_dims: Annotated[int, choice(2, 3)] = _option(2, "CT only: 2 crops a slice, and 3 a cube.")
+    crop_mm: Annotated[float, _ABOVE_ZERO] = _option(32.0, "Scans only: the side of the crop, in millimeters.")
+    spatial_dims: Annotated[int, choice(2, 3)] = _option(2, "Scans only: 2 crops a slice, and 3 a cube.")
     specks: _BelowOne = _option(0.0, "Mammograms only: how strongly tiny bright spots are enhanced, from 0 to below 1.")
+    upright: Flag = _option(
+        False, "`picture` and `volume` only: the images have an up and a down, so they are never turned."
+    )
     views: Annotated[int, choice(*VIEWS)] = _option(4, "How many copies of the crop a prediction averages: 1, 2 or 4.")
     turned_views: Flag = _option(True, "Whether those copies are quarter turns, and not mirror images.")
     dropout: _BelowOne = _option(0.0, "The share of the backbone's features that is dropped in training.")

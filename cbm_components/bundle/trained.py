@@ -3,14 +3,13 @@
 import logging
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from cbm_components.bundle.metadata import METADATA, MODEL, PREDICTIONS, RECORD, REFERENCE, read_versioned
 from cbm_components.bundle.migration import read_config, read_metadata
 from cbm_components.bundle.shipped import find_bundle
 from cbm_components.data.dataset import LesionDataset
 from cbm_components.data.leakage import EMPTY_RECORD, EarlierRun, LeakageRecord, UnrecordedRun
-from cbm_components.data.modalities import CTCrop, MammogramCrop, Modality
+from cbm_components.data.modalities import STOCK_MODALITIES, Modality
 from cbm_components.data.partition import draw_roles, held_out_patients, patients_with
 from cbm_components.data.table import read_table
 from cbm_components.errors import InputError
@@ -24,7 +23,6 @@ from cbm_components.model.weights import load_strictly, read_tensors
 IDENTITY = ("method", "prior", "annotation_fraction", "fold", "seed")
 PUBLIC_SERIES = "patient_of_series"  # a key of the shipped records alone
 _SHIPPED_RECORDS = Path(__file__).with_name("shipped_records")
-_STOCK_MODALITIES: dict[str, Any] = {kind.modality: kind for kind in (CTCrop, MammogramCrop)}
 
 logger = logging.getLogger(__name__)
 
@@ -56,7 +54,7 @@ class TrainedBundle:
         return None
 
     def stock_preprocessing(self) -> Modality:
-        return _STOCK_MODALITIES[self.training["stock_model"]](**self.training["preprocessing"])
+        return STOCK_MODALITIES[self.training["stock_model"]](**self.training["preprocessing"])
 
     def build(self) -> tuple[HybridCBM, Modality]:
         """The network, still untrained, and the preprocessing. Only parts of a user's own need MONAI and a config."""
@@ -67,10 +65,14 @@ class TrainedBundle:
             return tuple(build_parts(config, "network_def", "preprocessing"))
         recipe, crop = self.training["recipe"], self.stock_preprocessing()
         backbone = create_backbone(
-            recipe["backbone"], image_size=crop.image_size, spatial_dims=crop.spatial_dims, weights="random"
+            recipe["backbone"],
+            image_size=crop.image_size,
+            spatial_dims=crop.spatial_dims,
+            channels=crop.channels,
+            weights="random",
         )
         options = {name: recipe[name] for name in ("concepts", "method", "views", "turned_views")}
-        return HybridCBM(backbone=backbone, **options), crop
+        return HybridCBM(backbone=backbone, turns_freely=crop.turns_freely, **options), crop
 
     def load(self, network: HybridCBM, preprocessing: Modality) -> None:
         """Fill `network` with the trained weights, or refuse if it or `preprocessing` is not what was trained."""

@@ -5,6 +5,7 @@ from PIL import Image
 
 from cbm_components.data.images import Picture
 from cbm_components.data.images.dicom_mammogram import stated_spacing
+from cbm_components.data.images.image import by_channel
 from cbm_components.errors import InputError
 
 LARGEST_READY_CROP_PIXELS = 4_000_000  # just under the smallest digital mammograms
@@ -37,16 +38,21 @@ def locate_box(picture: Picture, box: tuple[float, ...] | None) -> tuple[int, in
     return left, top, right, bottom
 
 
-def cut_box(picture: Picture, box: tuple[float, ...] | None) -> tuple[np.ndarray, tuple[str, ...]]:
-    """What `box` frames, in square pixels as wide as the picture's, and a note if it was trimmed."""
+def cut_box(
+    picture: Picture, box: tuple[float, ...] | None, values: np.ndarray | None = None
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    """What `box` frames, in square pixels as wide as the picture's, and a note if it was trimmed.
+
+    `values`, such as the picture's colors, are cut in place of its grey values.
+    """
     left, top, right, bottom = edges = locate_box(picture, box)
-    pixels = picture.pixels[top:bottom, left:right]
+    pixels = (picture.pixels if values is None else values)[top:bottom, left:right]
     spacing = stated_spacing(picture.frame)
     if spacing is not None and abs((aspect := spacing[0] / spacing[1]) - 1) > 0.01:
         if max(aspect, 1 / aspect) > _MOST_OBLONG:
             raise InputError(f"has pixels of {spacing[1]:g} by {spacing[0]:g} mm, like no mammogram. Export it again.")
         size = right - left, max(1, round((bottom - top) * aspect))
-        pixels = np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BILINEAR))
+        pixels = by_channel(pixels, lambda image: image.resize(size, Image.Resampling.BILINEAR))
     return pixels, (TRIMMED,) if box and (_rounded(box) != edges).any() else ()
 
 

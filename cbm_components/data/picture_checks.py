@@ -34,13 +34,21 @@ _LEAST_FOR_SPECKS = -2.25
 _DARKEST_CENTER = -0.15
 
 
+def box_doubts(picture: Picture, pixels: np.ndarray, *, is_typed: bool) -> tuple[str, ...]:
+    """What speaks against the box that cut `pixels` from any kind of picture. `is_typed` if a user gave its numbers."""
+    doubts = []
+    if is_typed and picture.is_mirrored:
+        doubts.append("The file stores the picture mirrored. The box is right only if it counts the file's own voxels.")
+    if min(pixels.shape[:2]) < _LEAST_SIDE:
+        doubts.append(f"The lesion is only {pixels.shape[1]} by {pixels.shape[0]} pixels.")
+    return tuple(doubts)
+
+
 def check_picture(picture: Picture, pixels: np.ndarray, *, has_box: bool, has_specks: bool) -> tuple[str, ...]:
     """Refuse `pixels`, cut from `picture`, if they are surely wrong, or else say what speaks against them."""
-    doubts = list(picture.warnings)
-    if has_box and picture.is_mirrored:
-        doubts.append("The file stores the picture mirrored. The box is right only if it counts the file's own voxels.")
+    doubts = [*picture.warnings, *box_doubts(picture, pixels, is_typed=has_box)]
     if min(pixels.shape) < _LEAST_SIDE:
-        return (*doubts, f"The lesion is only {pixels.shape[1]} by {pixels.shape[0]} pixels.")
+        return tuple(doubts)
     if is_mask(pixels):
         raise InputError("has only two grey levels, like a mask. Give the mammogram or its crop.")
 

@@ -20,6 +20,7 @@ from cbm_components.data.location import Location
 from cbm_components.data.manifest import BadRow, Lesion
 from cbm_components.data.masks import mask_digest
 from cbm_components.data.modalities import Crop, Modality
+from cbm_components.data.modalities.kinds import ImageKind
 from cbm_components.data.table import Fault
 from cbm_components.errors import InputError
 from cbm_components.files import digest, json_text, read_json, replacing, write_text
@@ -67,9 +68,10 @@ class LesionReader:
             return self._cut(lesion)
         path = self.cache / f"{self._key(lesion)}.npz"
         # Absent or damaged is a miss.
-        with _ONE_READER, suppress(OSError, EOFError, ValueError, BadZipFile), np.load(path) as stored:
-            warnings, notes = (tuple(stored[name].tolist()) for name in ("warnings", "notes"))
-            return Crop(stored["pixels"], bool(stored["is_phantom"]), warnings, int(stored["box_pixels"]), notes)
+        with _ONE_READER, suppress(OSError, EOFError, KeyError, ValueError, BadZipFile), np.load(path) as stored:
+            warnings, notes, kind = (tuple(stored[name].tolist()) for name in ("warnings", "notes", "kind"))
+            is_phantom, box_pixels = bool(stored["is_phantom"]), int(stored["box_pixels"])
+            return Crop(stored["pixels"], is_phantom, warnings, box_pixels, notes, ImageKind(*kind))
         crop = self._cut(lesion)
         with replacing(path, sync=False) as partial:
             np.savez(partial, **crop._asdict())

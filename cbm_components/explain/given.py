@@ -13,7 +13,7 @@ from cbm_components.data.images import naming
 from cbm_components.data.images.in_memory import HeldImage, is_array
 from cbm_components.data.location import Location
 from cbm_components.data.location_arguments import checked_location
-from cbm_components.data.modalities import Crop, CTCrop, MammogramCrop, Modality
+from cbm_components.data.modalities import Crop, CTCrop, MammogramCrop, Modality, PictureCrop
 from cbm_components.data.reading import LesionReader
 from cbm_components.errors import InputError
 from cbm_components.explain.dataframe import refuse_dataframe
@@ -23,6 +23,7 @@ from cbm_components.explain.ready_crop import ReadyCrop, checked_crop
 _IN_PLACE_OF_OPEN: dict[object, Callable[[HeldImage], Any]] = {
     CTCrop.open: HeldImage.as_volume,
     MammogramCrop.open: HeldImage.as_picture,
+    PictureCrop.open: HeldImage.as_any_picture,
 }
 
 
@@ -85,10 +86,11 @@ class GivenLesion:
             raise InputError(f"is in memory, and {type(preprocessing).__name__} opens only files. Give a path.")
         is_bare = is_array(self.image) and self.affine is None and self.spacing is None
         is_placed = any(position is not None for position in (self.at, self.box, self.mask))
-        if is_bare and not is_placed and tuple(self.image.shape) == (1, *preprocessing.shape):
+        if is_bare and not is_placed and tuple(self.image.shape) == (preprocessing.channels, *preprocessing.shape):
+            remedy = "leave out its first axis" if preprocessing.channels == 1 else "put its channels last"
             raise InputError(
                 f"has the shape {tuple(self.image.shape)}, like this model's crops. If it is one, pass cropped=True. "
-                "If it is a raw image, leave out its first axis."
+                f"If it is a raw image, {remedy}."
             )
         if self.spacing is not None and self.affine is None and is_placed and open_held is HeldImage.as_volume:
             raise InputError(

@@ -7,7 +7,7 @@ import numpy as np
 from cbm_components.data.images.image import finite
 from cbm_components.data.images.in_memory import as_numpy, is_array
 from cbm_components.data.modalities import Crop, Modality
-from cbm_components.data.modalities.display import Views, grey_uri
+from cbm_components.data.modalities.display import Views, crop_picture, picture_uri
 from cbm_components.errors import InputError
 
 _UNCHECKED = "The array was taken as a ready crop, so the image that it came from was not checked."
@@ -46,10 +46,11 @@ class ReadyCrop(np.ndarray):
 
 def checked_crop(array: Any, preprocessing: Modality) -> Crop:
     """A copy of a ready crop, or a refusal that ends a sentence which begins with its name."""
-    made_by, shape = array.preprocessing if isinstance(array, ReadyCrop) else None, (1, *preprocessing.shape)
+    made_by = array.preprocessing if isinstance(array, ReadyCrop) else None
+    shape = (preprocessing.channels, *preprocessing.shape)
     if made_by not in (None, preprocessing):
         raise InputError(f"was made by {made_by}, and this model takes {preprocessing}. Use this model's own crop.")
-    if not is_array(array) or tuple(array.shape) not in (shape, shape[1:]):
+    if not is_array(array) or tuple(array.shape) not in (shape, shape[1:] if preprocessing.channels == 1 else shape):
         found = f"has the shape {tuple(array.shape)}" if is_array(array) else "is no array"
         raise InputError(f"{found}, and this model's crops are arrays of shape {shape}. Give what model.crop returns.")
     pixels = finite(as_numpy(array)).reshape(shape).copy()
@@ -62,6 +63,5 @@ def checked_crop(array: Any, preprocessing: Modality) -> Crop:
 
 
 def crop_views(pixels: np.ndarray) -> Views:
-    planes = pixels.reshape(-1, *pixels.shape[-2:])
-    shown = "The middle slice of the crop" if len(planes) > 1 else "The crop"
-    return Views(grey_uri(planes[len(planes) // 2]), f"{shown} that the model was given.")
+    shown = "The middle slice of the crop" if pixels.ndim == 4 else "The crop"
+    return Views(picture_uri(crop_picture(pixels)), f"{shown} that the model was given.")

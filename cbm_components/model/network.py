@@ -21,8 +21,8 @@ class HybridCBM(nn.Module):
     The output is one tensor of shape (batch, concepts + 1): the concept logits, then the malignancy logit.
 
     Args:
-        backbone: One of `create_backbone`, or any module that maps one-channel images to features, such as a network
-            of `monai.networks.nets`. With `nn.Identity()` this is the heads alone, for features computed earlier.
+        backbone: One of `create_backbone`, or any module that maps images to features, such as a network of
+            `monai.networks.nets`. With `nn.Identity()` this is the heads alone, for features computed earlier.
         num_features: How many such a module gives, if a trial image cannot tell.
         concepts: The concept names, in output order.
         method: `hybrid` and `standard` are the same network and differ in training. `blackbox` has no concepts:
@@ -32,6 +32,8 @@ class HybridCBM(nn.Module):
             before the one diagnosis head, so the diagnosis stays a function of the concepts shown.
         turned_views: Whether the views are quarter turns instead. They differ more to a network that was pretrained
             on mirrored photographs, so their mean is steadier.
+        turns_freely: False for images that have an up and a down. Their only other view swaps left and right, so there
+            are two views at most, and none is turned.
         training: The mode that it starts in. `monai.bundle.load` sets none, so the bundles start it in evaluation
             mode; MONAI's trainer switches it.
     """
@@ -53,6 +55,7 @@ class HybridCBM(nn.Module):
         dropout: float = 0.5,
         views: int = 1,
         turned_views: bool = False,
+        turns_freely: bool = True,
         training: bool = True,
     ) -> None:
         super().__init__()
@@ -64,8 +67,8 @@ class HybridCBM(nn.Module):
         self.method = method
         self.has_concepts = method != "blackbox"
         self.concepts = list(concepts) if self.has_concepts else []
-        self.views = views
-        self.turned_views = turned_views
+        self.views = views if turns_freely else min(views, 2)
+        self.turned_views = turned_views and turns_freely
         width = len(concepts) if self.has_concepts else backbone.num_features
 
         self.backbone = backbone
@@ -80,7 +83,7 @@ class HybridCBM(nn.Module):
         self.train(training)
 
     def forward(self, image: Tensor) -> Tensor:
-        """Map images of shape (batch, 1, *spatial), scaled to [0, 1], to logits."""
+        """Map images of shape (batch, channels, *spatial), scaled to [0, 1], to logits."""
         return self.classify(self.embed(image))
 
     def embed(self, image: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
-from cbm_components.data.images import dicom_ct, dicom_mammogram, metaimage, nifti, nrrd, plain_pictures
+from cbm_components.data.images import dicom_ct, dicom_mammogram, dicom_picture, metaimage, nifti, nrrd, plain_pictures
 from cbm_components.data.images.dicom_files import find_dicom_files
 from cbm_components.data.images.image import Picture, Volume
 from cbm_components.errors import InputError
@@ -24,6 +24,15 @@ def read_picture(path: Path, series_uid: str | None = None) -> Picture:
     if _has_suffix(path, plain_pictures.SUFFIXES):
         return plain_pictures.read_picture(path)
     return dicom_mammogram.read_picture(path, series_uid)
+
+
+def read_any_picture(path: Path, series_uid: str | None = None) -> Picture:
+    """Read a picture of any modality, with its colors if it has any."""
+    if reader := array_reader(path):
+        return reader.open_array(path).as_any_picture()
+    if _has_suffix(path, plain_pictures.SUFFIXES):
+        return plain_pictures.read_picture(path, needs_color=True)
+    return dicom_picture.read_picture(path, series_uid)
 
 
 def open_volume(path: Path, series_uid: str | None = None) -> Volume:

@@ -66,17 +66,24 @@ class StoredArray:
         )
 
     def as_picture(self) -> Picture:
+        """As a mammogram."""
         if min(self.shape) > 1:
             raise InputError(
                 f"is a volume of shape {self.shape}, not a mammogram. Give one picture, or if it is CT, use lidc."
             )
-        require_size(self.shape)
-        pixels = self._read((slice(None),) * 3).squeeze(axis=self.picture_axes[2]).T
+        pixels = (picture := self.as_any_picture()).pixels
         if pixels.min() < _SURELY_HOUNSFIELD:
             raise InputError(
                 f"has values down to {pixels.min():.0f}, like CT. If it is, use lidc. "
                 "If it is a mammogram, shift its values to start at 0."
             )
+        return picture
+
+    def as_any_picture(self) -> Picture:
+        if min(self.shape) > 1:
+            raise InputError(f"is a volume of shape {self.shape}, and this model reads pictures. Give one picture.")
+        require_size(self.shape)
+        pixels = self._read((slice(None),) * 3).squeeze(axis=self.picture_axes[2]).T
         is_mirrored = bool(np.linalg.det(self.affine[:2, :2]) < 0)
         width = detector_pixel_mm(self.spacing[np.argmax(self.shape)])
         affine = self.affine[:, [*self.picture_axes, 3]] if self.is_placed else None

@@ -124,11 +124,14 @@ class Frame:
         numbers = self.numbers(keyword, 1)
         return default if numbers is None else float(numbers[0])
 
+    def stored_values(self) -> np.ndarray:
+        return self.file.read_pixels(self.index, self.header.file_meta.get("TransferSyntaxUID"))
+
     def decode(self, window: tuple[slice, ...] = ()) -> tuple[np.ndarray, np.ndarray]:
         """The rescaled values in `window`, by row and column, and which of them are only padding."""
         require_size(self.shape)
         with decoding(self.subject):
-            stored = self.file.read_pixels(self.index, self.header.file_meta.get("TransferSyntaxUID"))[window]
+            stored = self.stored_values()[window]
             if self.header.get("ModalityLUTSequence"):
                 return finite(apply_modality_lut(stored, self.header)), self._is_padding(stored)
             if not (slope := self.number("RescaleSlope", 1)):
@@ -197,6 +200,13 @@ def read_series(path: Path, series_uid: str | None) -> dict[str, list[Frame]]:
 
 def keep_frames(series: dict[str, list[Frame]], fits: Callable[[Frame], bool]) -> dict[str, list[Frame]]:
     return {name: kept for name, frames in series.items() if (kept := list(filter(fits, frames)))}
+
+
+def image_series(series: dict[str, list[Frame]]) -> dict[str, list[Frame]]:
+    """Without those that are drawn on images, such as a segmentation."""
+    if not (images := keep_frames(series, lambda frame: frame.modality not in _DRAWN_ON_IMAGES)):
+        raise other_modality(series, "images")
+    return images
 
 
 def only_series(series: Mapping[str, list[Frame]], kind: str, describe: Callable[[list[Frame]], str]) -> list[Frame]:

@@ -1,5 +1,6 @@
 """A mammogram, or a crop of one, from DICOM frames: its kind, its grey values and the size of its pixels."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -42,19 +43,24 @@ def read_picture(path: Path, series_uid: str | None = None) -> Picture:
     if not (plain := keep_frames(found, lambda frame: not _other_kind(frame))):
         kind = _other_kind(next(iter(found.values()))[0])
         raise InputError(f"is {kind}, and this model reads plain mammograms. Give the 2D mammogram of that view.")
-    frames = only_series(plain, "mammography", _describe)
-    return decode_picture(frames[0]) if len(frames) == 1 else _only_grey_picture(frames)
+    frames = only_series(plain, "mammography", describe_picture)
+    return decode_picture(frames[0]) if len(frames) == 1 else only_picture(frames, decode_picture)
 
 
-def decode_picture(frame: Frame) -> Picture:
-    """The frame as it is meant to be seen, with calcium bright and padding dark."""
+def decode_grey(frame: Frame) -> np.ndarray:
+    """A grey frame as it is meant to be seen, with white high and padding dark."""
     pixels, is_padding = frame.decode()
     pixels = _apply_curve(pixels, frame)
     if frame.text("PhotometricInterpretation") == "MONOCHROME1":
         np.negative(pixels, out=pixels)
     if is_padding.any() and not is_padding.all():
         pixels[is_padding] = pixels.min(where=~is_padding, initial=np.inf)
-    warnings = []
+    return pixels
+
+
+def decode_picture(frame: Frame) -> Picture:
+    """The frame as a mammogram, with calcium bright."""
+    pixels, warnings = decode_grey(frame), []
     if frame.modality != "MG" and not frame.text("BodyPartExamined"):
         warnings.append(f"The file does not say that it is a mammogram: its modality is {frame.modality!r}.")
     if frame.text("PresentationIntentType") == "FOR PROCESSING":
@@ -91,7 +97,7 @@ def _may_be_breast(frame: Frame) -> bool:
     return frame.is_grey and (modality == "MG" or (modality in _RADIOGRAPHS and (not part or "BREAST" in part)))
 
 
-def _describe(frames: list[Frame]) -> str:
+def describe_picture(frames: list[Frame]) -> str:
     frame = frames[0]
     view = (frame.text("ImageLaterality") or frame.text("Laterality"), frame.text("ViewPosition"))
     size = f"{frame.shape[1]} by {frame.shape[0]} pixels"
@@ -99,14 +105,14 @@ def _describe(frames: list[Frame]) -> str:
     return ", ".join(filter(None, [" ".join(view).strip(), size, intent]))
 
 
-def _only_grey_picture(frames: list[Frame]) -> Picture:
+def only_picture(frames: list[Frame], decode: Callable[[Frame], Picture]) -> Picture:
     """Tell a picture from its masks by content, since their names and order do not."""
-    pictures = (picture for picture in map(decode_picture, frames) if not is_mask(picture.pixels))
+    pictures = (picture for picture in map(decode, frames) if picture.rgb is not None or not is_mask(picture.pixels))
     first = next(pictures, None)
     if first is None:
-        raise InputError("holds only masks, with two values each. Give the mammogram or its crop.")
+        raise InputError("holds only masks, with two values each. Give the picture or its crop.")
     if any(not np.array_equal(first.pixels, other.pixels) for other in pictures):
-        listed = "".join(f"\n    {frame.file.base_name}  ({_describe([frame])})" for frame in frames[:20])
+        listed = "".join(f"\n    {frame.file.base_name}  ({describe_picture([frame])})" for frame in frames[:20])
         raise InputError(f"holds several pictures in one series. Give the one file that shows the lesion:{listed}")
     return first
 

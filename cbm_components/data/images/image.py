@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
+from PIL import Image
 
 from cbm_components.errors import InputError, first_line
 
@@ -38,6 +39,8 @@ class Picture:
         is_mirrored: Whether viewers may show its rows in the other order, as they do for what dcm2niix writes.
         pixel_mm: The width of a pixel, if the file states one that a mammogram can have.
         affine: From (column, row, 0) to DICOM patient coordinates, if a NIfTI, NRRD or MetaImage file states it.
+        rgb: If the file is in color, its samples, of shape (rows, columns, 3). `pixels` are then their brightness.
+        white: The value of white in `rgb`.
     """
 
     pixels: np.ndarray
@@ -47,6 +50,15 @@ class Picture:
     is_mirrored: bool = False
     pixel_mm: float | None = None
     affine: np.ndarray | None = None
+    rgb: np.ndarray | None = None
+    white: float = 255
+
+
+def by_channel(pixels: np.ndarray, change: Callable[[Image.Image], Image.Image]) -> np.ndarray:
+    """Pillow's `change` to grey values, or to each color apart, since it holds no colors of over 8 bits."""
+    if pixels.ndim == 2:
+        return np.asarray(change(Image.fromarray(pixels)))
+    return np.dstack([by_channel(channel.astype(np.float32), change) for channel in np.moveaxis(pixels, -1, 0)])
 
 
 def detector_pixel_mm(width: float) -> float | None:

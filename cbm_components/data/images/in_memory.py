@@ -4,7 +4,7 @@ Each becomes what its file would, and so meets the same checks. A scan is read t
 """
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -18,6 +18,8 @@ from cbm_components.data.images.arrays import StoredArray, affine_of, grey_shape
 from cbm_components.data.images.image import Picture, Volume, Voxels, decoding, require_size
 from cbm_components.data.images.metaimage import itk_affine
 from cbm_components.errors import InputError
+
+_ReadGrey = Callable[[StoredArray], Picture]
 
 _MOST_CHANNELS = 4
 _SQUARE = 0.01
@@ -71,16 +73,23 @@ class HeldImage:
         raise InputError("is a picture, which has no Hounsfield units or geometry. Give the CT scan itself.")
 
     def as_picture(self) -> Picture:
+        """As a mammogram."""
+        return self._picture(StoredArray.as_picture)
+
+    def as_any_picture(self) -> Picture:
+        return self._picture(StoredArray.as_any_picture)
+
+    def _picture(self, read_grey: _ReadGrey) -> Picture:
         if stored := self._placed():
-            picture = stored.as_picture()
+            picture = read_grey(stored)
             return picture if self.spacing is None else replace(picture, affine=None)  # a spacing gives no place
         if is_from(self.image, "PIL.Image", "Image"):
             return _from_pillow(self.image)
         if is_from(self.image, "SimpleITK", "Image"):
-            return _from_samples(sys.modules["SimpleITK"].GetArrayViewFromImage(self.image))
+            return _from_samples(sys.modules["SimpleITK"].GetArrayViewFromImage(self.image), read_grey)
         if _is_monai_image(self.image):
-            return _from_samples(_monai_samples(self.image))
-        return _from_samples(_channels_last(_plain(self.image)))
+            return _from_samples(_monai_samples(self.image), read_grey)
+        return _from_samples(_channels_last(_plain(self.image)), read_grey)
 
     def _placed(self) -> StoredArray | None:
         """None for a picture with no geometry."""
@@ -175,7 +184,7 @@ def _channels_last(array: Any) -> Any:
     return array.swapaxes(0, 1).swapaxes(1, 2) if is_first else array
 
 
-def _from_samples(samples: Any) -> Picture:
+def _from_samples(samples: Any, read_grey: _ReadGrey) -> Picture:
     """From (rows, columns) or (rows, columns, channels)."""
     if samples.ndim not in (2, 3) or (samples.ndim == 3 and not 1 <= samples.shape[2] <= _MOST_CHANNELS):
         raise InputError(
@@ -184,7 +193,7 @@ def _from_samples(samples: Any) -> Picture:
         )
     if samples.ndim == 2 or samples.shape[2] < 3:
         grey = samples if samples.ndim == 2 else samples[..., 0]
-        return replace(_stored(grey.swapaxes(0, 1), np.eye(4)), states_spacing=False).as_picture()
+        return read_grey(replace(_stored(grey.swapaxes(0, 1), np.eye(4)), states_spacing=False))
     require_size(grey_shape(samples.shape[:2], _dtype(samples)))
     return plain_pictures.from_samples(as_numpy(samples))
 

@@ -9,24 +9,34 @@ import numpy as np
 from PIL import Image, ImageOps
 from PIL.ExifTags import Base as Tag
 
-from cbm_components.data.images.image import MAX_PIXELS, PHANTOM_MARK, Picture, decoding, finite, require_size
+from cbm_components.data.images.image import (
+    MAX_PIXELS,
+    PHANTOM_MARK,
+    Picture,
+    by_channel,
+    decoding,
+    finite,
+    require_size,
+)
 from cbm_components.errors import InputError
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff")
 
 TIFF_STARTS = (b"II", b"MM")
 _PNG_DEPTH_OFFSET = 24
+_OVERSHOOT = 1.25  # resizing in floating point may leave values above white
 _LUMA_THOUSANDTHS = (299, 587, 114)  # ITU-R BT.601
 
 
-def read_picture(path: Path) -> Picture:
+def read_picture(path: Path, *, needs_color: bool = False) -> Picture:
+    """`needs_color` refuses a file of which only the brightness can be read."""
     with decoding():
         with path.open("rb") as file:
             start = file.read(_PNG_DEPTH_OFFSET + 1)
         if start.startswith(TIFF_STARTS):
             from cbm_components.data.images.tiff import read_samples  # its libraries are slow to import
 
-            return from_samples(*read_samples(path))
+            return from_samples(*read_samples(path, needs_color=needs_color))
         with open_plain(path) as image:
             require_size(image.size)
             if image.format == "PNG" and image.mode in ("RGB", "RGBA", "LA") and start[_PNG_DEPTH_OFFSET] == 16:
@@ -52,22 +62,38 @@ def open_plain(path: Path) -> Image.Image:
         raise InputError(f"is over the limit of {MAX_PIXELS:,} pixels. Crop it around the lesion.") from error
 
 
-def from_samples(samples: np.ndarray, orientation: int = 1, *, is_phantom: bool = False) -> Picture:
+def from_samples(
+    samples: np.ndarray, orientation: int = 1, *, is_phantom: bool = False, white: float | None = None
+) -> Picture:
     """From grey or RGB samples of shape (rows, columns, channels). Alpha is ignored."""
     if samples.shape[2] < 3:
         return Picture(upright(finite(samples[..., 0]), orientation), is_phantom)
     grey = np.einsum("rcs,s->rc", samples[..., :3], np.array(_LUMA_THOUSANDTHS, dtype=float))
     grey /= 1000
-    return Picture(upright(finite(grey), orientation), is_phantom, warnings=_color_warnings(samples[..., :3]))
+    pixels, rgb = upright(finite(grey), orientation), upright(samples[..., :3], orientation)
+    return Picture(
+        pixels, is_phantom, warnings=_color_warnings(samples[..., :3]), rgb=rgb, white=white or _white_of(rgb)
+    )
+
+
+def _white_of(rgb: np.ndarray) -> float:
+    """By its values, since programs hold the colors of 8 bits in any type of number, or as shares of white."""
+    if rgb.dtype == np.uint8:
+        return 255
+    brightest = float(rgb.max())
+    return next((white for white in (1, 255, 65_535) if brightest <= white * _OVERSHOOT), brightest)
 
 
 def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
     """As the viewer in which a box was measured shows it."""
     if orientation == 1:
         return pixels
-    image = Image.fromarray(pixels)
-    image.getexif()[Tag.Orientation] = orientation
-    return np.asarray(ImageOps.exif_transpose(image))
+
+    def turned(image: Image.Image) -> Image.Image:
+        image.getexif()[Tag.Orientation] = orientation
+        return ImageOps.exif_transpose(image)
+
+    return by_channel(pixels, turned)
 
 
 def _color_warnings(rgb: np.ndarray) -> tuple[str, ...]:

@@ -22,10 +22,10 @@ _CHANNELS = {
 }
 
 
-def read_samples(path: Path, *, as_mask: bool = False) -> tuple[np.ndarray, int]:
+def read_samples(path: Path, *, as_mask: bool = False, needs_color: bool = False) -> tuple[np.ndarray, int]:
     """Grey or RGB values of shape (rows, columns, 1 or 3) with white high, and their EXIF orientation.
 
-    `as_mask` keeps a palette's indices, and the alpha of RGB.
+    `as_mask` keeps a palette's indices, and the alpha of RGB. `needs_color` refuses to give only a color's lightness.
     """
     with TiffFile(path) as file:
         page = _only_page(list(islice(file.pages, _MOST_PAGES + 1)))
@@ -40,6 +40,8 @@ def read_samples(path: Path, *, as_mask: bool = False) -> tuple[np.ndarray, int]
         samples = np.moveaxis(page.asarray(squeeze=False), 0, -1).reshape(page.imagelength, page.imagewidth, -1)
         if not (as_mask and kind in (PHOTOMETRIC.PALETTE, PHOTOMETRIC.RGB)):
             samples = _as_light(samples[..., : _CHANNELS[kind]], page)
+        if needs_color and samples.shape[2] < 3 <= _CHANNELS[kind]:
+            raise InputError(f"stores its colors as {kind.name}. Save it as RGB.")
         return samples, int(page.tags.valueof(Tag.Orientation, 1))
 
 

@@ -3,5 +3,12 @@
 from cbm_components.data.modalities.base import Crop, Modality
 from cbm_components.data.modalities.ct import CTCrop
 from cbm_components.data.modalities.mammography import MammogramCrop
+from cbm_components.data.modalities.picture import PictureCrop
+from cbm_components.data.modalities.ultrasound import UltrasoundCrop
 
-__all__ = ["CTCrop", "Crop", "MammogramCrop", "Modality"]
+__all__ = ["STOCK_MODALITIES", "CTCrop", "Crop", "MammogramCrop", "Modality", "PictureCrop", "UltrasoundCrop"]
+
+# By the name under which a trained model's metadata has its own.
+STOCK_MODALITIES: dict[str, type[Modality]] = {
+    kind.modality: kind for kind in (CTCrop, MammogramCrop, PictureCrop, UltrasoundCrop)
+}

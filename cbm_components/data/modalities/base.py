@@ -20,6 +20,7 @@ from cbm_components.data.location_arguments import checked_location
 from cbm_components.data.manifest import BOX, CENTER
 from cbm_components.data.masks import Margin, locate
 from cbm_components.data.modalities.display import Plane, Views
+from cbm_components.data.modalities.kinds import ImageKind
 from cbm_components.errors import InputError
 from cbm_components.files import json_text
 
@@ -27,13 +28,14 @@ L = TypeVar("L", bound=Location)
 
 
 class Crop(NamedTuple):
-    """Values in [0, 1], of shape (1, *spatial), what speaks against predicting from them, and what was done to them."""
+    """Values in [0, 1], of shape (channels, *spatial), what speaks against using them, and what was done to them."""
 
     pixels: np.ndarray
     is_phantom: bool
     warnings: tuple[str, ...] = ()
     box_pixels: int = 0
     notes: tuple[str, ...] = ()
+    kind: ImageKind = ImageKind()
 
 
 class Region(NamedTuple):
@@ -49,11 +51,10 @@ class Modality(ABC):
     """Opens, crops, checks, displays and codes one kind of image. Its fields are stored with a trained model.
 
     Attributes:
-        modality: Its name in DICOM.
+        modality: Its name in DICOM, or `picture` or `volume` for one that reads any.
         procedure: The examination, by its scheme and keyword in pydicom's copy of DICOM PS3.16.
         position_option: How `cbm predict` is given a lesion in it.
         mask_margin: How far the box that a mask gives reaches past the lesion, in a picture.
-        turns_freely: Whether augmentation may turn and mirror a crop at will. If not, left and right alone are swapped.
         kept_open: How many open images fit in memory.
         refused_if_unfamiliar: The warnings that become these refusals where the network's features are strange too.
     """
@@ -64,7 +65,6 @@ class Modality(ABC):
     procedure: ClassVar[str]
     position_option: ClassVar[str] = ""
     mask_margin: ClassVar[Margin] = Margin()
-    turns_freely: ClassVar[bool] = True
     kept_open: ClassVar[int] = 2
     refused_if_unfamiliar: ClassVar[Mapping[str, str]] = {}
 
@@ -85,6 +85,11 @@ class Modality(ABC):
     @property
     def channels(self) -> int:
         return 1
+
+    @property
+    def turns_freely(self) -> bool:
+        """Whether a crop may be turned and mirrored at will. If not, left and right alone are swapped."""
+        return True
 
     @property
     def reads_pixel_mm(self) -> bool:

@@ -11,7 +11,7 @@ from cbm_components.data.images import Volume, open_volume
 from cbm_components.data.images.image import AIR_HU
 from cbm_components.data.location import Location
 from cbm_components.data.modalities.base import Crop, Modality, Region
-from cbm_components.data.modalities.display import VIEW_SIDE, Plane, Views, grey_uri, marked_uri
+from cbm_components.data.modalities.display import VIEW_SIDE, Plane, Views, marked_uri, picture_uri
 from cbm_components.data.positions import (
     GIVE_CENTER,
     check_spacing,
@@ -90,7 +90,7 @@ class CTCrop(Modality):
         planar = replace(self, image_size=VIEW_SIDE, crop_mm=_CT_CONTEXT * self.crop_mm, spatial_dims=2)
         point = volume.to_patient(locate_center(volume, location.center))
         views = Views(
-            grey_uri(planar.cut(volume, location).pixels[0]),
+            picture_uri(planar.cut(volume, location).pixels[0]),
             f"Axial at LPS {format_point(point)} mm, {planar.lowest_hu:g} to {planar.highest_hu:g} HU, with the "
             f"patient's left on the right. The model sees the dashed {self.crop_mm:g} mm.",
             crop_share=1 / _CT_CONTEXT,
@@ -136,6 +136,7 @@ class CTCrop(Modality):
             [*volume.to_patient(center)[:2].tolist(), self.crop_mm],
             _LUNG_WINDOW,
             {"index": index, "lesion": lesion_index, "count": len(upward), "z": float(z)},
+            "HU",
         )
 
     def dicom_region(self, volume: Volume, location: Location) -> Region | None:

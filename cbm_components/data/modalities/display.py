@@ -25,13 +25,14 @@ class Views:
 
 @dataclass(frozen=True)
 class Plane:
-    """Grey values of shape (rows, columns), placed in a world: LPS millimeters for CT, and else the file's pixels.
+    """Values of shape (rows, columns), or (rows, columns, 3) in color, placed in a scan's LPS mm or a file's pixels.
 
     Attributes:
         placement: From a pixel's column and row to the world's x and y, in the order of a canvas transform.
         crop: The center and side of the square that the model sees.
         window: The level and width to start with.
-        stack: For CT, this slice's `index` from the feet, the `lesion`'s, their `count`, and its `z`.
+        stack: For a scan, this slice's `index` from the feet, the `lesion`'s, their `count`, and its `z`.
+        unit: That of the values, if they mean the same in every image.
     """
 
     pixels: np.ndarray
@@ -39,11 +40,12 @@ class Plane:
     crop: list[float]
     window: dict[str, Any]
     stack: dict[str, float] | None = None
+    unit: str = ""
 
     def packed(self) -> tuple[dict[str, Any], bytes]:
-        """A description, and 16-bit levels, of which each stands for `lowest` + `step` x level."""
+        """A description, and a 16-bit level for each pixel or each of its colors: `lowest` + `step` x level."""
         lowest, step = float(self.pixels.min()), float(np.ptp(self.pixels)) / _LEVELS or 1
-        rows, columns = self.pixels.shape
+        rows, columns = self.pixels.shape[:2]
         geometry = {name: value for name, value in vars(self).items() if name != "pixels"}
         levels = ((self.pixels - lowest) / step).round().clip(0, _LEVELS).astype("<u2")
         return {**geometry, "rows": rows, "columns": columns, "lowest": lowest, "step": step}, levels.tobytes()
@@ -53,7 +55,13 @@ def _bytes(pixels: np.ndarray) -> Image.Image:
     return Image.fromarray((255 * pixels).round().astype(np.uint8))
 
 
-def grey_uri(pixels: np.ndarray, form: str = "PNG") -> str:
+def crop_picture(crop: np.ndarray) -> np.ndarray:
+    """A crop of shape (channels, *spatial), or its middle slice, as (rows, columns) or (rows, columns, 3)."""
+    plane = crop[:, crop.shape[1] // 2] if crop.ndim == 4 else crop
+    return np.moveaxis(plane, 0, -1) if len(plane) == 3 else plane[0]
+
+
+def picture_uri(pixels: np.ndarray, form: str = "PNG") -> str:
     return data_uri(_bytes(pixels), form)
 
 

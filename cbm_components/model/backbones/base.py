@@ -16,7 +16,7 @@ _TRIAL_SIDE = 64
 
 
 class Backbone(nn.Module, ABC):
-    """Maps images of shape (batch, 1, *spatial), scaled to [0, 1], to (batch, `num_features`)."""
+    """Maps images of shape (batch, channels, *spatial), scaled to [0, 1], to (batch, `num_features`)."""
 
     num_features: int
     spatial_dims: int
@@ -73,13 +73,14 @@ class ModuleBackbone(Backbone):
     @torch.no_grad()
     def _count_features(self) -> int:
         kernel = next((values for values in self.parameters() if values.dim() > 3), torch.empty(0, 1, 0, 0))
-        was_training = self.model.training
+        channels, was_training = 3 if kernel.shape[1] == 3 else 1, self.model.training
         try:
-            return self.eval()(kernel.new_zeros(1, 1, *[_TRIAL_SIDE] * (kernel.dim() - 2))).shape[1]
+            return self.eval()(kernel.new_zeros(1, channels, *[_TRIAL_SIDE] * (kernel.dim() - 2))).shape[1]
         except Exception as error:  # a network refuses a size in many ways
+            kind = "color" if channels == 3 else "one-channel"
             raise InputError(
-                f"The backbone cannot take a one-channel image {_TRIAL_SIDE} pixels wide ({first_line(error)}). "
-                "Build it for one channel, and give HybridCBM its num_features."
+                f"The backbone cannot take a {kind} image {_TRIAL_SIDE} pixels wide "
+                f"({first_line(error)}). Build it for the crop's channels, and give HybridCBM its num_features."
             ) from error
         finally:
             self.train(was_training)

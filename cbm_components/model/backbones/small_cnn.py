@@ -20,13 +20,12 @@ class SmallCNN(Backbone):
 
     has_published_weights = False
 
-    def __init__(self, *, spatial_dims: int = 2) -> None:
+    def __init__(self, *, spatial_dims: int = 2, channels: int = 1) -> None:
         super().__init__()
         self.spatial_dims = spatial_dims
         self.num_features = _WIDTHS[-1]
         convolution, norm, pool, average = _LAYERS[spatial_dims]
         layers: list[nn.Module] = []
-        channels = 1
         for width in _WIDTHS:
             if layers:
                 layers.append(pool(2))
