@@ -48,6 +48,7 @@ class LesionSummary:
         pixel_mm: As the manifest states it, if the crop depends on it.
         warnings, notes: Those of its crop.
         series_uids: Each DICOM UID that may be that of its scan.
+        kind: The fields of its crop's `ImageKind`, as a plain tuple, which a study can store.
     """
 
     case_id: str
@@ -60,6 +61,7 @@ class LesionSummary:
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     series_uids: tuple[str, ...] = ()
+    kind: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -195,7 +197,8 @@ def load_cohort(
         sizes = crop.box_pixels, lesion.pixel_mm if preprocessing.reads_pixel_mm else None
         names = lesion.case_id, lesion.patient_id, lesion.split
         series = series_uids_of(lesion, set() if lesion.series_uid else series_in(lesion.image))
-        return LesionSummary(*names, content, crop.is_phantom, *sizes, crop.warnings, crop.notes, series), crop
+        remarks = crop.warnings, crop.notes
+        return LesionSummary(*names, content, crop.is_phantom, *sizes, *remarks, series, tuple(crop.kind)), crop
 
     with manifest_in(dataset_dir, concepts, preprocessing, phantoms) as manifest:
         lesions = read_manifest(manifest, concepts, labeled=labeled, pixel_mm=pixel_mm)
