@@ -5,6 +5,7 @@ from pathlib import Path
 from cbm_components.errors import InputError
 
 TASKS = ("lidc", "mass", "calc")
+KINDS = ("lidc", "mass", "calc", "ultrasound", "picture", "volume")  # of a task that `cbm new` starts
 BUNDLES = (*TASKS, "vlm_zeroshot")
 
 _PACKAGE = Path(__file__).parent

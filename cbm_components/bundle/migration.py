@@ -1,4 +1,4 @@
-"""Bundles of formats 1 to 3, which stored their whole training program, in today's form.
+"""Bundles of earlier formats in today's form. Formats 1 to 3 stored their whole program, and 4 had no task file.
 
 They open in memory and unchanged on disk. `upgrade_bundle` writes down what opening makes of them.
 """
@@ -6,7 +6,7 @@ They open in memory and unchanged on disk. `upgrade_bundle` writes down what ope
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 from cbm_components import __version__
 from cbm_components.bundle.configs import CONFIGS, Config, has_stock_model, references, shipped_config
@@ -28,6 +28,7 @@ _UNSTATED = {
 }
 # Components that today's wiring takes as they are, with whatever a user changed in them.
 _KEPT = ("preprocessing", "augmentation", "network_def", "optimizer", "loss", "cohort")
+_MANIFEST_READERS = ("cbm_components.load_cohort", "cbm_components.open_manifest_rows")
 _REWIRED = ("$@network.parameter_groups(@head_learning_rate, @prior_init)", "$@partition.train.base_rate")
 _PLUMBING = {
     *("run_folder", "network", "inputs", "partition", "concept_prior", "lr_schedule", "selector", "train", "validate"),
@@ -53,7 +54,7 @@ def has_changed_plumbing(config: Config) -> bool:
 def upgrade_config(config: Config, file_name: str) -> Config:
     """Today's wiring, with the config's own values, components and ids. One of today is returned as it is."""
     if not is_earlier_config(config):
-        return config
+        return _with_task_file(config, file_name)
     new, old = shipped_config(config, file_name), _without_study_parts(config)
     for name, value in old.items():
         if name in _KEPT:
@@ -61,6 +62,18 @@ def upgrade_config(config: Config, file_name: str) -> Config:
         elif name not in _PLUMBING:
             new[name] = value
     return new | {name: value for name, value in _UNSTATED.items() if name in new and name not in old}
+
+
+def _with_task_file(config: Config, file_name: str) -> Config:
+    readers = {name: part for name in ("cohort", "dataset") if _reads_manifest(part := config.get(name))}
+    if "task" in config or not readers or file_name not in CONFIGS:
+        return config
+    new = shipped_config(config, file_name)
+    return config | {"task": new["task"]} | {name: part | {"task": "@task"} for name, part in readers.items()}
+
+
+def _reads_manifest(part: Any) -> TypeGuard[Config]:
+    return isinstance(part, dict) and part.get("_target_") in _MANIFEST_READERS
 
 
 def runnable_config(config: Config, path: Path) -> Config:
@@ -87,7 +100,7 @@ def read_metadata(bundle: Path) -> dict[str, Any]:
         metadata["validation"] = metrics.get("validation") or {}
         metadata["operating_threshold"] = metadata["calibration_prevalence"]
         training["lacks_reference"] = True
-    if training:
+    if training and version < 4:
         _add_recipe(training, read_config(bundle, "train.json"))
     return metadata | {"format_version": FORMAT_VERSION, "required_packages_version": {"cbm-components": __version__}}
 
@@ -99,11 +112,11 @@ def upgrade_bundle(bundle: Path) -> list[str] | None:
         The configs that held a change which could not be carried over, or None if there was nothing to upgrade.
     """
     configs = {name: read_json(bundle / "configs" / name) for name in CONFIGS if (bundle / "configs" / name).exists()}
-    earlier = {name: config for name, config in configs.items() if is_earlier_config(config)}
+    earlier = {name: config for name, config in configs.items() if upgrade_config(config, name) != config}
     metadata = read_metadata(bundle)
     if not earlier and metadata == read_json(bundle / METADATA):
         return None
-    if not (bundle / BACKUP).exists():  # or else it is that of an upgrade that was interrupted
+    if not (bundle / BACKUP).exists():  # or else it is that of an interrupted upgrade, or holds still older configs
         with new_folder(bundle / BACKUP) as backup:
             for name in (*configs, METADATA.name):
                 write_bytes(backup / name, (bundle / "configs" / name).read_bytes())

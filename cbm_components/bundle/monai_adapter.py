@@ -23,7 +23,7 @@ from monai.bundle import ConfigComponent, ConfigParser, ConfigWorkflow
 
 from cbm_components.bundle.configs import Config, Settings
 from cbm_components.bundle.metadata import check_format_version
-from cbm_components.bundle.migration import is_earlier_config, runnable_config, upgrade_config
+from cbm_components.bundle.migration import runnable_config, upgrade_config
 from cbm_components.bundle.overrides import checked_values
 from cbm_components.bundle.recipe import LocalOptions, Recipe
 from cbm_components.errors import InputError, did_you_mean, exit_on_refusal, find_refusal
@@ -107,8 +107,7 @@ def check_settings(base_file: str) -> None:
             offered = [run_id for run_id in _RUN_IDS if run_id in config]
             raise InputError(f"This config has no {workflow.run_id!r} to run. {did_you_mean(workflow.run_id, offered)}")
         base = ConfigParser.load_config_file(path) if path.is_file() else {}
-        if is_earlier_config(config):
-            config, base = runnable_config(config, path), upgrade_config(base, base_file)
+        config, base = runnable_config(config, path), upgrade_config(base, base_file)
         runner_ids = (*_RUNNER_IDS, workflow.run_id, workflow.init_id, workflow.final_id)
         values = checked_values(config, base, typed=_as_typed(), runner_ids=runner_ids, arguments_of=_arguments_of)
     parser.set({**config, "_meta_": metadata})

@@ -1,4 +1,4 @@
-"""`cbm new`: an untrained bundle with a shipped task's recipe and the user's concepts."""
+"""`cbm new`: an untrained bundle with the recipe for a kind of image, and the user's concepts."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,14 +6,16 @@ from typing import Any
 
 import yaml
 
-from cbm_components.bundle.configs import CONFIGS, is_deferred, source_files
+from cbm_components.bundle.configs import is_deferred
 from cbm_components.bundle.metadata import MANUAL_PRIOR, METADATA, NEW_IDENTITY, network_data_format
 from cbm_components.bundle.model_info import RESEARCH_ONLY
 from cbm_components.bundle.recipe import Recipe
-from cbm_components.bundle.shipped import shipped_bundle
-from cbm_components.bundle.trained import TrainedBundle
+from cbm_components.bundle.templates import template_configs, template_modality, template_source
+from cbm_components.data.task.definition import TASK, read_task
+from cbm_components.data.task.draft import Draft
 from cbm_components.errors import InputError, refuse_all
 from cbm_components.files import json_text, new_folder, read_json, write_bytes, write_text
+from cbm_components.shipped import shipped_bundle
 
 _INHERITED = (
     "schema",
@@ -25,6 +27,8 @@ _INHERITED = (
     "references",
     "format_version",
 )
+_COPIED = ("LICENSE", "configs/logging.conf")
+_TASKS_CONCEPTS = "$@task.concept_names"
 _PRIOR_HEADER = """\
 # For each concept, the share of benign and of malignant lesions that show it, from 0 to 1: such as 0.05 and 0.4.
 # Take them from the literature or from your own experience. A reason is optional.
@@ -38,38 +42,47 @@ by Ross Wightman, which is under the Apache License 2.0 and was trained on Image
 """
 
 
-def write_task(folder: Path, task: str, concepts: Sequence[str], label_meaning: str) -> None:
-    """Write the bundle, with none of the shipped task's weights, scores or credit."""
-    settings = {"concepts": list(concepts), "label_meaning": label_meaning.strip()}
-    code = [text for text in (*concepts, label_meaning.strip()) if is_deferred(text)]
+def write_task(folder: Path, kind: str, draft: Draft, label_meaning: str) -> None:
+    """Write the bundle, with none of a shipped task's weights, scores or credit."""
+    concepts, meaning = list(draft.content["concepts"]), label_meaning.strip()
+    code = [text for text in (*concepts, meaning) if is_deferred(text)]
     problems = [f"a MONAI config would take {text!r} for code. Start it with a letter." for text in code]
-    refuse_all("cbm new", [*problems, *Recipe.attempt(settings, "--")[1]])
+    refuse_all("cbm new", [*problems, *Recipe.attempt({"concepts": concepts, "label_meaning": meaning}, "--")[1]])
     if folder.exists():
         raise InputError(f"{folder} exists. Give a new folder.")
-    source = shipped_bundle(task)
+    source, settings = shipped_bundle(template_source(kind)), {"concepts": _TASKS_CONCEPTS, "label_meaning": meaning}
     with new_folder(folder) as copy:
-        for name, original in source_files(source).items():
-            write_bytes(copy / name, original.read_bytes())
-        for path in (copy / "configs" / name for name in CONFIGS):
-            write_text(path, json_text({key: settings.get(key, value) for key, value in read_json(path).items()}))
-        write_text(copy / METADATA, json_text(_metadata(TrainedBundle(task), folder.name, settings)))
+        for name in _COPIED:
+            write_bytes(copy / name, (source / name).read_bytes())
+        for file_name, config in template_configs(kind).items():
+            own = {key: settings.get(key, value) for key, value in config.items()}
+            write_text(copy / "configs" / file_name, json_text(own))
+        write_text(copy / TASK, draft.text())
+        read_task(copy)
+        write_text(
+            copy / METADATA, json_text(_metadata(read_json(source / METADATA), kind, folder.name, concepts, meaning))
+        )
         write_text(copy / MANUAL_PRIOR, _blank_prior(concepts))
         write_text(copy / "docs" / "data_license.txt", _DATA_LICENSE)
         card = f"# {folder.name}\n\n{RESEARCH_ONLY}\n\nNot trained yet. Each training run writes its own model card.\n"
         write_text(copy / "docs" / "README.md", card)
 
 
-def _metadata(shipped: TrainedBundle, name: str, settings: dict[str, Any]) -> dict[str, Any]:
-    concepts = settings["concepts"]
+def plain_draft(concepts: Sequence[str]) -> Draft:
+    """For a manifest that holds these concepts under their own names."""
+    Recipe.check({"concepts": concepts}, "cbm new", "--")
+    return Draft({"concepts": {name: {"description": ""} for name in concepts}})
+
+
+def _metadata(shipped: dict[str, Any], kind: str, name: str, concepts: list[str], meaning: str) -> dict[str, Any]:
     return {
-        **{key: shipped.metadata[key] for key in _INHERITED},
+        **{key: shipped[key] for key in _INHERITED},
         "name": name,
         **NEW_IDENTITY,
         "task": "Malignancy through radiological concepts",
-        "description": f"A concept bottleneck model with the concepts {', '.join(concepts)}",
-        "label_meaning": settings["label_meaning"],
-        "concept_descriptions": {},
-        "network_data_format": network_data_format(concepts, shipped.stock_preprocessing()),
+        "description": "A prior-guided hybrid concept bottleneck model",
+        "label_meaning": meaning,
+        "network_data_format": network_data_format(concepts, template_modality(kind)),
     }
 
 

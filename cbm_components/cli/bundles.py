@@ -4,9 +4,10 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from cbm_components.bundle.shipped import BUNDLES, TASKS, find_bundle, shipped_bundle
 from cbm_components.cli.arguments import AddCommand, add_flag, add_model, comma_separated
 from cbm_components.data.manifest import find_manifest
+from cbm_components.errors import InputError
+from cbm_components.shipped import BUNDLES, KINDS, find_bundle, shipped_bundle
 from cbm_components.spelling import command_line
 
 
@@ -33,13 +34,15 @@ def add_commands(add_command: AddCommand) -> None:
     new = add_command(
         "new",
         help="start a task of your own, with other concepts",
-        description="Write an untrained bundle with the recipe of an included task, and a manual prior to fill in.",
+        description="Write an untrained bundle for a kind of image, with a task file and a manual prior to fill in.",
     )
     add = new.add_argument
-    add("task", choices=TASKS, help="whose images are most like yours: CT, or masses or specks in pictures")
+    add("kind", choices=KINDS, help="the included task whose images are most like yours, or any picture or volume")
     add("folder", metavar="DIR", type=Path, help="a new folder, whose name becomes the bundle's")
-    add("--concepts", metavar="NAME,...", type=comma_separated, required=True, help="your manifest's concept columns")
-    add("--label_meaning", metavar="TEXT", required=True, help="what malignant means in your cohort, as a sentence")
+    add("--from_table", metavar="SHEET", type=Path, help="draft the task file from this sheet's columns and values")
+    add("--concepts", metavar="NAME,...", type=comma_separated, default=[], help="the columns that hold concepts")
+    meaning = "Malignant as the training cohort defines it."
+    add("--label_meaning", metavar="TEXT", default=meaning, help="what malignant means in your cohort, as a sentence")
     new.set_defaults(run=_new)
 
     upgrade = add_command(
@@ -64,15 +67,22 @@ def _upgrade(options: Namespace) -> None:
 
 
 def _new(options: Namespace) -> None:
+    if not (options.from_table or options.concepts):
+        raise InputError("cbm new needs your concepts. Pass --from_table SHEET, or --concepts NAME,...")
+    folder, sheet = options.folder, options.from_table and find_manifest(options.from_table)
     from cbm_components.bundle.metadata import MANUAL_PRIOR
-    from cbm_components.bundle.new_task import write_task
+    from cbm_components.bundle.new_task import plain_draft, write_task
+    from cbm_components.data.task.definition import TASK
+    from cbm_components.data.task.draft import draft_task
 
-    folder = options.folder
-    write_task(folder, options.task, options.concepts, options.label_meaning)
-    config = command_line([str(folder / "configs" / "train.json")])
+    draft = draft_task(sheet, options.concepts) if sheet else plain_draft(options.concepts)
+    write_task(folder, options.kind, draft, options.label_meaning)
+    words = ["--config_file", str(folder / "configs" / "train.json"), "--dataset_dir", str(options.from_table or "DIR")]
     print(
-        f"Wrote the bundle {folder}. Fill in {folder / MANUAL_PRIOR}, then train:",
-        f"python -m monai.bundle run training --config_file {config} --prior manual --dataset_dir DIR",
+        f"Wrote the bundle {folder}, with the concepts {', '.join(draft.content['concepts'])}.",
+        *(f"Check: {doubt}" for doubt in draft.doubts),
+        f"Read over {folder / TASK}, and fill in {folder / MANUAL_PRIOR} if few lesions are annotated. Then train:",
+        command_line(["python", "-m", "monai.bundle", "run", "training", *words]),
         sep="\n",
     )
 

@@ -56,7 +56,7 @@ class Grid:
     def distinct_jobs(self, arms: Iterable[Arm]) -> list[Job]:
         return list({job.folder: job for arm in arms for job in self.jobs_of(arm)}.values())
 
-    def _name(self, config: Config, stated_prior: object) -> str:
+    def _name(self, config: Config, stated_prior: object, cohort_key: str | None = None) -> str:
         """After everything that decides a run's result. A manual prior counts by its values, not by its path."""
         config = {**config, "prior": stated_prior or config["prior"]}
         unread = ("prior", "prior_init", "lambda_d", "lambda_r") if config["method"] != "hybrid" else ()
@@ -65,21 +65,24 @@ class Grid:
             for name, value in config.items()
             if name not in (*LOCAL_DEFAULTS, *unread, "fold")
         }
-        return f"{config['method']}-{digest([self.cohort.key, deciding])[:12]}-fold{config['fold']}"
+        return f"{config['method']}-{digest([cohort_key or self.cohort.key, deciding])[:12]}-fold{config['fold']}"
 
     def _find_earlier_runs(self) -> dict[str, str]:
-        """The finished runs of formats 1 to 3 that read these very crops, by the name that each would have today."""
+        """The finished runs of earlier releases that read these very crops, by the name that each would have today."""
         path, cohorts = self.folder / _EARLIER_NAMES, self.cohort.path.parent
         names = read_json(path) if path.exists() else {}
         same = [file.name for file in set(cohorts.glob("*.pt")) - {self.cohort.path} if self._holds_our_crops(file)]
         for run in (metrics.parent for metrics in self.folder.glob(f"*/{METRICS}") if same):
             record = read_json(run / RECORD)
             old = record["config"]
-            if is_earlier_config(old) and not has_changed_plumbing(old) and Path(old["cohort"]["path"]).name in same:
-                config = upgrade_config(old, "train.json")
-                # A file to start from may have changed since, and the record does not tell.
-                if config["weights"] in ("default", "random") and not config["init_from"]:
-                    names[self._name(config, prior_file(config["prior"], ".") and record["prior"])] = run.name
+            prior = prior_file(old["prior"], ".") and record["prior"]
+            if is_earlier_config(old):
+                read_them = not has_changed_plumbing(old) and Path(old["cohort"]["path"]).name in same
+            else:
+                read_them = any(self._name(old, prior, name.partition("-")[0]) == run.name for name in same)
+            # A file to start from may have changed since, and the record does not tell.
+            if read_them and old["weights"] in ("default", "random") and not old.get("init_from"):
+                names[self._name(upgrade_config(old, "train.json"), prior)] = run.name
         if same and names:
             write_text(path, json_text(names))
         return names
