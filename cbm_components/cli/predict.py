@@ -12,7 +12,6 @@ from cbm_components.data.manifest import ManifestRows, manifest_in_folder
 from cbm_components.data.table import TABLE_SUFFIXES
 from cbm_components.errors import InputError
 from cbm_components.files import json_text
-from cbm_components.spelling import ANSWERS
 
 if TYPE_CHECKING:
     from cbm_components.explain.model import Model
@@ -39,7 +38,8 @@ def add_commands(add_command: AddCommand) -> None:
     add("--mask_label", metavar="N", help="which lesion, where the mask holds several: its number or its name")
     add("--pixel_mm", metavar="MM", type=float, help="a pixel's width, in place of the file's; calc needs one")
     add("--series", metavar="UID", help="which series, where INPUT holds several that fit")
-    add("--correct", metavar="NAME=VALUE,...", type=_corrections, action="extend", help="replace concepts: 0 to 1")
+    correct = "replace concepts: 0 to 1, a grade or a group's member, as in spiculated=1,breast_density=C,shape=oval"
+    add("--correct", metavar="NAME=VALUE,...", type=_corrections, action="extend", help=correct)
     add("--case_id", metavar="TEXT", help="the lesion's name in the results (default: that of INPUT)")
     add("--json", action="store_true", help="print JSON; for a manifest, one object a line")
     add("--output", metavar="FILE.csv", type=Path, help="write the probabilities as a table")
@@ -58,12 +58,12 @@ def _numbers(text: str) -> list[float]:
         raise ArgumentTypeError(f"{text!r} is not numbers with commas between them, such as 56.2,86.2,-115") from None
 
 
-def _corrections(text: str) -> list[tuple[str, float]]:
-    pairs = [part.partition("=")[::2] for part in text.split(",") if part.strip()]
-    try:
-        return [(name, float(ANSWERS.get(value.strip().lower(), value))) for name, value in pairs]
-    except ValueError:
-        raise ArgumentTypeError(f"{text!r} is not corrections such as spiculation=1,round=0") from None
+def _corrections(text: str) -> list[tuple[str, str]]:
+    # A comma with no NAME= after it is part of a value, as in a grade called "mild, focal".
+    pairs = [part.strip(", ").partition("=")[::2] for part in re.split(r",(?=[^,]*=)", text) if part.strip(", ")]
+    if not all(value.strip() for _, value in pairs):
+        raise ArgumentTypeError(f"{text!r} is not corrections such as spiculation=1,round=0")
+    return pairs
 
 
 def _predict(options: Namespace) -> None:
@@ -93,9 +93,10 @@ def _load_model(options: Namespace) -> "Model":
 
 def _predict_one(model: "Model", options: Namespace) -> None:
     from cbm_components.explain.batch import save_table
-    from cbm_components.explain.explanation import check_corrections
+    from cbm_components.explain.corrections import check_corrections
 
-    corrections = check_corrections(options.correct or [], model.concepts)
+    terms = {name: model.info.term_for(name) for name in model.concepts}
+    corrections = check_corrections(options.correct or [], terms, typed=True)
     position = {"at": options.at, "box": options.box, "pixel_mm": options.pixel_mm, "series_uid": options.series}
     position |= {"mask": options.mask, "mask_label": options.mask_label}
     explanation = model.explain(options.input, **position, case_id=options.case_id).correct(corrections)

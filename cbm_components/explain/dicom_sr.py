@@ -1,6 +1,8 @@
 """An explanation as a DICOM structured report, after template TID 1500."""
 
 import io
+import re
+from collections.abc import Iterator
 from operator import attrgetter
 from pathlib import Path
 
@@ -19,6 +21,7 @@ from cbm_components.data.modalities.base import Region
 from cbm_components.data.terms import Term
 from cbm_components.errors import InputError
 from cbm_components.explain.explanation import Explanation
+from cbm_components.explain.questions import NONE_OF_THESE
 from cbm_components.files import digest, write_bytes
 
 _PRODUCT = "cbm-components"
@@ -29,6 +32,8 @@ _SCORE = Code("SCORE", _OWN_SCHEME, "Malignancy score")
 _CONTRIBUTION = Code("CONTRIBUTION", _OWN_SCHEME, "Contribution to the log-odds of malignancy")
 _BASELINE = Code("BASELINE", _OWN_SCHEME, "Log-odds of an average training lesion")
 _GRADE = Code("GRADE", _OWN_SCHEME, "Grade before rounding, from 0 (lowest) to 1 (highest)")
+_NONE = Code("NONE", _OWN_SCHEME, NONE_OF_THESE.capitalize())
+_MEANING_BYTES = 64
 
 _NEEDED = ("StudyInstanceUID", "SeriesInstanceUID", "SOPClassUID", "SOPInstanceUID")
 _MAY_BE_EMPTY = (
@@ -97,7 +102,7 @@ def _measurement_group(
     image = sr.SourceImageForRegion(source.SOPClassUID, source.SOPInstanceUID, frame_numbers)
     threshold = _number(codes.DCM.ThresholdValue, model.threshold)
     score = _measurement(_SCORE, explanation.malignancy, threshold, _number(_BASELINE, explanation.baseline))
-    terms = {name: model.term_for(name) for name in explanation.predicted}
+    terms = explanation.terms
     group = sr.PlanarROIMeasurementsAndQualitativeEvaluations(
         tracking_identifier=sr.TrackingIdentifier(highdicom.UID(), explanation.case_id),
         referenced_region=sr.ImageRegion(region.graphic_type, region.points, image),
@@ -107,10 +112,15 @@ def _measurement_group(
             score,
             *(_probability(explanation, name, term) for name, term in terms.items() if not term.is_grade),
         ],
-        qualitative_evaluations=[_grade(explanation, name, term) for name, term in terms.items() if term.is_grade],
+        qualitative_evaluations=[
+            *(_grade(explanation, name, terms[name]) for name in explanation.grades),
+            *_group_answers(explanation),
+        ],
     )
     warnings = [f"Do not trust these numbers. {warning}" for warning in explanation.warnings]
-    for comment in (RESEARCH_ONLY, f"The malignancy score: {model.score_meaning}", *warnings, *explanation.notes):
+    grades = [f"{terms[name].title}: {explanation.describe(name)}" for name in explanation.grades]
+    meaning = f"The malignancy score: {model.score_meaning}"
+    for comment in (RESEARCH_ONLY, meaning, *warnings, *explanation.notes, *map(_printable, grades)):
         group[0].ContentSequence.append(sr.TextContentItem(codes.DCM.Comment, comment, relationship_type="CONTAINS"))
     return group
 
@@ -131,10 +141,9 @@ def _probability(explanation: Explanation, name: str, term: Term) -> sr.Measurem
 def _grade(explanation: Explanation, name: str, term: Term) -> sr.QualitativeEvaluation:
     """The nearest grade's code, as TID 4205 gives breast composition. The contribution is that of the exact value."""
     value = explanation.concepts[name]
-    _, nearest = min(
-        (abs(level - value), code) for (_, level), code in zip(term.answers, term.grade_codes, strict=True)
-    )
-    evaluation = sr.QualitativeEvaluation(_feature(name, term), attrgetter(nearest)(codes))
+    word, _ = term.answers[nearest := term.nearest(value)]
+    code = attrgetter(term.grade_codes[nearest])(codes) if term.grade_codes else _own_code([name, word], word)
+    evaluation = sr.QualitativeEvaluation(_feature(name, term), code)
     evaluation[0].ContentSequence = [
         sr.CodeContentItem(codes.DCM.Derivation, _derivation(explanation, name), "HAS CONCEPT MOD"),
         _number(_GRADE, value),
@@ -143,12 +152,32 @@ def _grade(explanation: Explanation, name: str, term: Term) -> sr.QualitativeEva
     return evaluation
 
 
+def _group_answers(explanation: Explanation) -> Iterator[sr.QualitativeEvaluation]:
+    """Each exclusive group as one finding, or as two where a reader stated two."""
+    for title, group in explanation.groups.items():
+        for code in [_feature(name, explanation.terms[name]) for name in group["answer"]] or [_NONE]:
+            evaluation = sr.QualitativeEvaluation(_own_code(["group", title], title), code)
+            derivation = _derivation(explanation, *group["concepts"])
+            evaluation[0].ContentSequence = [sr.CodeContentItem(codes.DCM.Derivation, derivation, "HAS CONCEPT MOD")]
+            yield evaluation
+
+
 def _feature(name: str, term: Term) -> Code:
-    return attrgetter(term.code)(codes) if term.code else Code(digest(name)[:12].upper(), _OWN_SCHEME, term.title[:64])
+    return attrgetter(term.code)(codes) if term.code else _own_code(name, term.title)
 
 
-def _derivation(explanation: Explanation, name: str) -> Code:
-    return codes.DCM.ManualEntry if name in explanation.corrections else codes.SCT.Estimated
+def _own_code(identity: str | list[str], title: str) -> Code:
+    """A code's meaning is a short text, in which a backslash would start a second value."""
+    meaning = _printable(title).replace("\\", "/").encode()[:_MEANING_BYTES].decode(errors="ignore")
+    return Code(digest(identity)[:12].upper(), _OWN_SCHEME, meaning)
+
+
+def _printable(text: str) -> str:
+    return re.sub(r"[\x00-\x1f\x7f]+", " ", text)
+
+
+def _derivation(explanation: Explanation, *names: str) -> Code:
+    return codes.DCM.ManualEntry if explanation.corrections.keys() >= set(names) else codes.SCT.Estimated
 
 
 def _measurement(name: Code, value: float, *details: sr.ContentItem, derivation: Code | None = None) -> sr.Measurement:

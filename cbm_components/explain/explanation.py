@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,20 @@ from scipy.special import expit
 from cbm_components.bundle.model_info import RESEARCH_ONLY, ModelInfo
 from cbm_components.data.images import naming
 from cbm_components.data.manifest import Lesion
-from cbm_components.errors import InputError, did_you_mean
+from cbm_components.data.terms import Term
+from cbm_components.errors import InputError
+from cbm_components.explain.corrections import check_corrections, concepts_named
+from cbm_components.explain.questions import (
+    Outcome,
+    Question,
+    Section,
+    exclusive_groups,
+    group_question,
+    open_questions,
+    sections,
+    settled_by,
+)
 from cbm_components.explain.ready_crop import ReadyCrop
-from cbm_components.spelling import column_key
 
 
 @dataclass(frozen=True)
@@ -22,16 +32,17 @@ class Explanation:
     """Exact: sigmoid(`baseline` + the sum of `contributions`) = `malignancy`.
 
     Attributes:
-        predicted: Each concept's probability, as the network sees it.
+        predicted: Each concept's probability, as the network sees it. A grade runs from 0, its lowest, to 1.
         weights: The logit that each concept adds from absent to present, calibration included.
         means: Each concept's mean probability over the training lesions.
         baseline: The logit of a lesion with every concept at its mean.
-        corrections: The values that a reader put in place of predicted ones.
+        corrections: The values that a reader put in place of predicted ones, and those that follow from them.
         warnings: Why the input may be unlike what the model knows. With any, do not trust the numbers.
         notes: What was done to the input, such as trimming its box.
         features: The backbone's, averaged over views.
         held_crop: The crop of an image that was given in memory. That of a file is cut again when it is asked for.
         draw_maps: From a crop to its concepts' maps, if the model has any.
+        settled: The `corrections` that were not stated: another member of their exclusive group is present.
     """
 
     case_id: str
@@ -48,6 +59,11 @@ class Explanation:
     features: Any = field(default=None, repr=False, compare=False)
     held_crop: np.ndarray | None = field(default=None, repr=False, compare=False)
     draw_maps: Callable[[np.ndarray], np.ndarray] | None = field(default=None, repr=False, compare=False)
+    settled: tuple[str, ...] = ()
+
+    @cached_property
+    def terms(self) -> dict[str, Term]:
+        return {name: self.model.term_for(name) for name in self.predicted}
 
     @property
     def concepts(self) -> dict[str, float]:
@@ -61,7 +77,7 @@ class Explanation:
 
     @property
     def malignancy(self) -> float:
-        return float(expit(self.baseline + sum(self.contributions.values())))
+        return float(expit(self._logit))
 
     @property
     def uncorrected_malignancy(self) -> float:
@@ -73,20 +89,87 @@ class Explanation:
         return self.malignancy >= self.model.threshold
 
     @property
-    def expected_changes(self) -> dict[str, float]:
-        """For each concept not yet corrected, how far `malignancy` is expected to move once a reader settles it."""
-        logit = self.baseline + sum(self.contributions.values())
+    def grades(self) -> dict[str, dict[str, Any]]:
+        """For each graded concept, its nearest `grade`, its `estimate` on its own scale, and that `scale`."""
+        values = self.concepts
         return {
-            name: float(expected_change(logit, self.weights[name], probability))
-            for name, probability in self.predicted.items()
-            if name not in self.corrections
+            name: {
+                "grade": term.answers[term.nearest(values[name])][0],
+                "estimate": term.estimate(values[name]),
+                "scale": {word: place for (word, _), place in zip(term.answers, term.scale, strict=True)},
+            }
+            for name, term in self.terms.items()
+            if term.is_grade
         }
 
     @property
+    def groups(self) -> dict[str, dict[str, Any]]:
+        """For each exclusive group, its `concepts` and its `answer`: those set present, or the likeliest, or none."""
+        groups, values = {}, self.concepts
+        for title, names in exclusive_groups(self.terms).items():
+            present = [name for name in names if self.corrections.get(name) == 1]
+            likeliest = group_question(title, {name: values[name] for name in names}).likeliest.values
+            groups[title] = {"concepts": names, "answer": present or [name for name in names if likeliest[name]]}
+        return groups
+
+    @property
+    def sections(self) -> list[Section]:
+        """The concepts as they are shown: the largest contribution first, and each group together."""
+        shares = self.contributions
+        return sections({name: self.terms[name] for name in sorted(shares, key=lambda name: -abs(shares[name]))})
+
+    @property
+    def expected_changes(self) -> dict[str, float]:
+        """For each concept not yet corrected, how far `malignancy` is expected to move once a reader settles it.
+
+        One answer settles all of an exclusive group, so its members have the same figure.
+        """
+        return {name: change for question, change in self._open_questions for name in question.concepts}
+
+    @property
+    def first_question(self) -> Question | None:
+        """The question most worth a reader's answer: it must be both uncertain and influential."""
+        return max(self._open_questions, key=lambda item: item[1])[0] if self._open_questions else None
+
+    @property
     def check_first(self) -> str | None:
-        """The concept most worth a reader's check: it must be both uncertain and influential."""
-        changes = self.expected_changes
-        return max(changes, key=changes.__getitem__, default=None)
+        """The concept of `first_question`, which for an exclusive group is its likeliest member."""
+        return max(question.concepts, key=self.predicted.__getitem__) if (question := self.first_question) else None
+
+    def advice(self, score: str = "Malignancy", *, titles: bool = False) -> str:
+        """What to check first and what hangs on it, with concepts under their names or else their `titles`."""
+        if not (question := self.first_question):
+            return ""
+        names = {name: self.terms[name].title if titles else name for name in question.concepts}
+        subject = question.title if question.kind == "group" else names[question.concepts[0]]
+        scores = [(self._malignancy_after(outcome), outcome.answer) for outcome in question.outcomes]
+        if question.kind == "group":
+            scores = sorted(((after, names.get(answer, answer)) for after, answer in scores), key=lambda pair: pair[0])
+        (low, first), (high, last) = ((format_probability(after), answer) for after, answer in (scores[0], scores[-1]))
+        effect = {
+            "presence": f"is {high} if it is present, and {low} if not",
+            "grade": f"runs from {low} at grade {first} to {high} at grade {last}",
+            "group": f"runs from {low} ({first}) to {high} ({last})",
+        }
+        return f"Check first: {subject}. {score} {effect[question.kind]}."
+
+    @cached_property
+    def _logit(self) -> float:
+        return self.baseline + sum(self.contributions.values())
+
+    @cached_property
+    def _open_questions(self) -> list[tuple[Question, float]]:
+        """Each with how far its answer is expected to move `malignancy`."""
+        unanswered = {name: value for name, value in self.predicted.items() if name not in self.corrections}
+        now = self.malignancy
+        return [
+            (question, sum(one.chance * abs(self._malignancy_after(one) - now) for one in question.outcomes))
+            for question in open_questions(unanswered, self.terms)
+        ]
+
+    def _malignancy_after(self, outcome: Outcome) -> float:
+        moves = (self.weights[name] * (value - self.predicted[name]) for name, value in outcome.values.items())
+        return float(expit(self._logit + sum(moves)))
 
     @cached_property
     def crop(self) -> np.ndarray:
@@ -105,10 +188,29 @@ class Explanation:
             raise InputError(f"{self.model.name} draws no maps. Use a trained model.")
         return dict(zip(self.predicted, self.draw_maps(self.crop), strict=True))
 
-    def correct(self, corrections: Mapping[str, float] | None = None, /, **by_name: float) -> "Explanation":
-        """A copy with concepts replaced, as in `correct(spiculation=1)`. The network does not run again."""
+    def correct(self, corrections: Mapping[str, float | str] | None = None, /, **by_name: float | str) -> "Explanation":
+        """A copy with concepts replaced. The network does not run again.
+
+        As in `correct(spiculated=1, breast_density="C", shape="oval")`. A member of an exclusive group that is present
+        makes the others absent, but for those that were stated, now or before. Naming the group answers it anew.
+        """
         given = [*(corrections or {}).items(), *by_name.items()]
-        return replace(self, corrections={**self.corrections, **check_corrections(given, list(self.predicted))})
+        named = [concepts_named(subject, self.terms)[0] for subject, _ in given]
+        dropped = set(self.settled).union(*named)
+        stated = {name: value for name, value in self.corrections.items() if name not in dropped}
+        stated |= check_corrections(given, self.terms)
+        settled = settled_by(stated, self.terms)
+        return replace(self, corrections=stated | settled, settled=tuple(settled))
+
+    def describe(self, name: str) -> str:
+        """A concept's probability, or its grade."""
+        return self.terms[name].describe(self.concepts[name])
+
+    def describe_correction(self, name: str) -> str:
+        if name not in self.corrections:
+            return ""
+        verb = "settled" if name in self.settled else "corrected"
+        return f"{verb} from {self.terms[name].describe(self.predicted[name])}"
 
     def as_dict(self) -> dict[str, Any]:
         """What `cbm predict --json` prints."""
@@ -120,16 +222,26 @@ class Explanation:
             "warnings": list(self.warnings),
             "notes": list(self.notes),
             "concepts": self.concepts,
+            "grades": self.grades,
+            "groups": self.groups,
             "contributions": self.contributions,
             "baseline": self.baseline,
             "check_first": self.check_first,
+            "first_question": self._first_question_as_dict(),
             "corrections": dict(self.corrections),
+            "settled": list(self.settled),
             "uncorrected_malignancy": self.uncorrected_malignancy,
             "label_meaning": self.model.label_meaning,
             "calibration_prevalence": self.model.prevalence,
             "calibration_lesions": self.model.calibration_lesions,
             "notice": RESEARCH_ONLY,
         }
+
+    def _first_question_as_dict(self) -> dict[str, Any] | None:
+        if not (question := self.first_question):
+            return None
+        scores = {outcome.answer: self._malignancy_after(outcome) for outcome in question.outcomes}
+        return {"kind": question.kind, "title": question.title, "concepts": question.concepts, "malignancy_if": scores}
 
     def _repr_html_(self) -> str:
         from cbm_components.explain.notebook import as_html  # only a notebook needs Jinja
@@ -148,19 +260,23 @@ class Explanation:
             lines.append(f"Before correction it was {format_probability(self.uncorrected_malignancy)}.")
         if self.predicted:
             lines += ["", *self._table()]
-        if name := self.check_first:
-            absent, present = (format_probability(self.correct({name: value}).malignancy) for value in (0, 1))
-            lines += ["", f"Check first: {name}. Malignancy is {present} if it is present, and {absent} if not."]
+        if advice := self.advice():
+            lines += ["", advice]
         return "\n".join(lines)
 
     def _table(self) -> list[str]:
-        width = max(map(len, [*self.predicted, "baseline"]))
-        lines = [f"{'concept':<{width}}  probability  contribution"]
-        for name, share in sorted(self.contributions.items(), key=lambda item: -abs(item[1])):
-            bar = ("+" if share > 0 else "-") * min(round(4 * abs(share)), 30)
-            note = f" corrected from {self.predicted[name]:.2f}" if name in self.corrections else ""
-            lines.append(f"{name:<{width}}  {self.concepts[name]:>11.2f}  {share:>+12.2f}  {bar}{note}".rstrip())
-        return [*lines, f"{'baseline':<{width}}  {'':>11}  {self.baseline:>+12.2f}"]
+        shares = self.contributions
+        rows = [("concept", "estimate" if self.grades else "probability", "contribution", "")]
+        for group, is_exclusive, names in self.sections:
+            if group:
+                rows.append((f"{group}{' (one of)' * is_exclusive}", "", "", ""))
+            for name in names:
+                bar = ("+" if shares[name] > 0 else "-") * min(round(4 * abs(shares[name])), 30)
+                remark = f"{bar} {self.describe_correction(name)}"
+                rows.append((f"  {name}" if group else name, self.describe(name), f"{shares[name]:+.2f}", remark))
+        rows.append(("baseline", "", f"{self.baseline:+.2f}", ""))
+        left, middle = (max(len(row[column]) for row in rows) for column in (0, 1))
+        return [f"{name:<{left}}  {value:>{middle}}  {share:>12}  {rest}".rstrip() for name, value, share, rest in rows]
 
 
 def expected_change(logit: Any, weight: Any, probability: Any) -> Any:
@@ -172,19 +288,3 @@ def expected_change(logit: Any, weight: Any, probability: Any) -> Any:
 def format_probability(probability: float) -> str:
     """Two decimals, and never the certainty that 0.00 or 1.00 would claim."""
     return "<0.01" if probability < 0.005 else ">0.99" if probability >= 0.995 else f"{probability:.2f}"
-
-
-def check_corrections(given: list[tuple[str, float]], concepts: list[str]) -> dict[str, float]:
-    """Corrections under the model's own spelling of each concept."""
-    spellings = {column_key(name): name for name in concepts}
-    checked: dict[str, float] = {}
-    for typed, value in given:
-        if not concepts:
-            raise InputError("This model is a black box, with no concept to correct. Use a hybrid or standard one.")
-        if (name := spellings.get(column_key(typed))) is None:
-            raise InputError(f"This model has no concept {typed!r}. {did_you_mean(typed, concepts)}")
-        if not (isinstance(value, Real) and 0 <= float(value) <= 1):
-            raise InputError(f"{name} is corrected to {value!r}. Use 1 for present, 0 for absent, or a value between.")
-        if checked.setdefault(name, float(value)) != value:
-            raise InputError(f"{name} is corrected to both {checked[name]:g} and {value:g}. Give it once.")
-    return checked

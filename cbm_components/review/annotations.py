@@ -2,13 +2,15 @@
 
 import math
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 
 from cbm_components.data.manifest import Lesion
+from cbm_components.data.terms import Term
 from cbm_components.errors import ConflictError
-from cbm_components.explain.explanation import check_corrections
+from cbm_components.explain.corrections import check_corrections, concepts_named
+from cbm_components.explain.questions import settled_by
 from cbm_components.review.cohort import Cohort, identity_of, is_about, is_fully_labeled
 from cbm_components.review.store import UNSURE, Review, ReviewStore, now
 
@@ -42,12 +44,17 @@ class Annotations:
         blind: bool,
         model: str,
         version: int | None = None,
+        term_for: Callable[[str], Term] = Term,
     ) -> None:
         """Make `answers` the reader's whole review of a lesion.
 
         With a `version`, refuse unless that is the reader's next. Repeating the last save then does no harm.
+        `term_for` tells the grades, whose names are stored as values, and the exclusive groups, which are stored whole.
         """
-        lesion, answers = self.cohort[case_id], self._checked(answers)
+        lesion, answers = (
+            self.cohort[case_id],
+            _checked(answers, {name: term_for(name) for name in self.cohort.concepts}),
+        )
         with self._lock:
             earlier = [review for review in self.store.history(case_id) if review.reader == reader]
             of_this_lesion = [review for review in earlier if is_about(review.lesion, lesion)]
@@ -101,14 +108,6 @@ class Annotations:
             labels.append(fmean(values) if values else cell)
         return replace(lesion, labels=(*labels, lesion.labels[-1]))
 
-    def _checked(self, answers: Mapping[str, float | str]) -> dict[str, float | str]:
-        checked: dict[str, float | str] = {}
-        for typed, answer in answers.items():
-            value = 0 if answer == UNSURE else answer
-            ((name, number),) = check_corrections([(typed, value)], self.cohort.concepts).items()  # type: ignore[list-item]
-            checked[name] = UNSURE if answer == UNSURE else number
-        return checked
-
     def _note(self, review: Review) -> None:
         # A new dictionary, since another thread may be reading the old one.
         reviews = {reader: other for reader, other in self.reviews(review.case_id).items() if reader != review.reader}
@@ -118,3 +117,12 @@ class Annotations:
             self.current[review.case_id] = reviews
         else:
             self.current.pop(review.case_id, None)
+
+
+def _checked(answers: Mapping[str, float | str], terms: Mapping[str, Term]) -> dict[str, float | str]:
+    checked: dict[str, float | str] = {}
+    for subject, answer in answers.items():
+        if answer == UNSURE:
+            checked |= dict.fromkeys(concepts_named(subject, terms)[0], UNSURE)
+    checked |= check_corrections([pair for pair in answers.items() if pair[1] != UNSURE], terms)
+    return checked | settled_by(checked, terms)

@@ -12,6 +12,7 @@ from pydicom.sr.codedict import codes
 from cbm_components import load_model
 from tests.dicoms import IDENTITY, save_dicom, save_enhanced, save_series
 from tests.helpers import NODULE, TASKS, config_of, refused
+from tests.own_terms import GROUP, use_own_terms
 
 pytestmark = pytest.mark.skipif(not (shutil.which("dciodvfy") and shutil.which("dsrdump")), reason="needs validators")
 
@@ -69,6 +70,17 @@ def test_breast_density_is_a_coded_grade_with_its_contribution(mass_cohort, tmp_
     assert derivation == codes.DCM.ManualEntry
     assert (exact, contribution) == pytest.approx((density, explanation.contributions["breast_density"]), abs=1e-6)
     assert len(group.get_measurements(name=codes.DCM.Probability)) == len(explanation.concepts) - 1
+
+
+def test_a_users_grades_and_groups_get_local_codes(mass_model, mass_cohort, tmp_path, monkeypatch):
+    use_own_terms(monkeypatch)
+    path = save_dicom(tmp_path / "a.dcm", np.array(Image.open(mass_cohort / "phantom-0001.png")))
+    _, _, group = report(mass_model, path, {"oval": "3.8", "irregular": 1})
+    findings = {item.name.meaning[:6]: item for item in group[0].ContentSequence if item.ValueType == "CODE"}
+    assert (findings["Rating"].value.meaning, findings["Rating"].value.scheme_designator) == ("4", "99CBM")
+    shape = findings[GROUP[:6]]
+    assert (shape.value.meaning, shape.ContentSequence[0].value) == ("Irregular", codes.DCM.ManualEntry)
+    assert "Rating: 4 (3.8)" in [item.get("TextValue") for item in group[0].ContentSequence]
 
 
 def test_an_enhanced_files_frame_is_named(nodule_model, tmp_path):

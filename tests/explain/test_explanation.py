@@ -1,17 +1,19 @@
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 
 from cbm_components import load_model
+from cbm_components.data.terms import Term
 from cbm_components.explain.explanation import Explanation
 from tests.helpers import NODULE, refused
 
 
 def explanation_of(predicted, weights, baseline=0):
     means = dict.fromkeys(predicted, 0.5)
-    return Explanation("case", predicted, weights, means, baseline, None, None, None)
+    return Explanation("case", predicted, weights, means, baseline, SimpleNamespace(term_for=Term), None, None)
 
 
 def test_contributions_are_signed_shares_of_the_logit():

@@ -23,13 +23,13 @@ def as_html(explanation: "Explanation", format_probability: Callable[[float], st
     if explanation.draw_maps:  # a zero-shot model is not given the crop
         with suppress(InputError):  # the numbers hold though the file has gone
             views = crop_views(explanation.crop)
-    contributions = sorted(explanation.contributions.items(), key=lambda item: -abs(item[1]))
+    contributions = explanation.contributions
     return _template().render(
         explanation=explanation,
         model=explanation.model,
         views=views,
         contributions=contributions,
-        full_bar=max([_LEAST_FULL_BAR_LOGITS, *(abs(share) for _, share in contributions)]),
+        full_bar=max([_LEAST_FULL_BAR_LOGITS, *map(abs, contributions.values())]),
         probability=format_probability,
         notice=RESEARCH_ONLY,
     )

@@ -1,5 +1,6 @@
 """One lesion's explanation as a self-contained HTML page."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,44 +11,32 @@ from cbm_components import __version__
 from cbm_components.bundle.model_info import LEAST_POSITIVES, RESEARCH_ONLY, WEAK_AUC, ModelInfo
 from cbm_components.data.images import naming
 from cbm_components.data.modalities.display import Views
+from cbm_components.data.terms import Term
 from cbm_components.errors import InputError
 from cbm_components.explain.explanation import Explanation, format_probability
+from cbm_components.explain.questions import sections
 from cbm_components.explain.ready_crop import crop_views
 from cbm_components.explain.saliency import saliency_overlay
 from cbm_components.files import write_text
 
+HEAD_SCRIPT = Path(__file__).with_name("head.js")  # the review page runs it too
 _GRADES = ((0.85, "good"), (WEAK_AUC, "fair"), (0, "poor"))
 
 
 def write_report(path: Path, explanation: Explanation) -> None:
     model, views = explanation.model, _views(explanation)
-    contributions = explanation.contributions
-    concepts: list[dict[str, Any]] = [
-        {
-            "name": name,
-            "term": model.term_for(name),
-            "value": explanation.concepts[name],
-            "contribution": contributions[name],
-            "overlay": saliency_overlay(plane),
-            **_reliability(name, model),
-        }
+    concepts = {
+        name: {"overlay": saliency_overlay(plane), **_reliability(name, model)}
         for name, plane in explanation.maps.items()
-    ]
-    concepts.sort(key=lambda concept: -abs(concept["contribution"]))
+    }
     head = {
         "baseline": explanation.baseline,
         "threshold": model.threshold,
-        "concepts": [
-            {
-                "name": concept["name"],
-                "title": concept["term"].title,
-                "predicted": explanation.predicted[concept["name"]],
-                "weight": explanation.weights[concept["name"]],
-                "mean": explanation.means[concept["name"]],
-                "correction": explanation.corrections.get(concept["name"]),
-            }
-            for concept in concepts
-        ],
+        "predicted": explanation.predicted,
+        "weights": explanation.weights,
+        "means": explanation.means,
+        "corrections": explanation.corrections,
+        "sections": page_sections(explanation.terms),
     }
     templates = Environment(loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined)
     templates.filters["probability"] = format_probability
@@ -61,6 +50,14 @@ def write_report(path: Path, explanation: Explanation) -> None:
         version=__version__,
     )
     write_text(path, page)
+
+
+def page_sections(terms: Mapping[str, Term]) -> list[dict[str, Any]]:
+    """The concepts as `head.js` takes them."""
+    return [
+        {**section._asdict(), "concepts": [{"name": name, **terms[name].for_page()} for name in section.concepts]}
+        for section in sections(terms)
+    ]
 
 
 def _views(explanation: Explanation) -> Views:
@@ -77,9 +74,10 @@ def _views(explanation: Explanation) -> Views:
 def _reliability(concept: str, model: ModelInfo) -> dict[str, str]:
     auc = model.validation.get("concept_aucs", {}).get(concept)
     positives = model.validation.get("concept_positives", {}).get(concept)
+    counted = f"{positives} {'of the higher grades' if model.term_for(concept).is_grade else 'positive'}"
     if auc is None:
         return {"grade": "unknown", "evidence": "not scored in validation"}
     if positives is not None and positives < LEAST_POSITIVES:
-        return {"grade": "unknown", "evidence": f"AUC {auc:.2f}, but only {positives} positive"}
+        return {"grade": "unknown", "evidence": f"AUC {auc:.2f}, but only {counted}"}
     grade = next(word for least, word in _GRADES if auc >= least)
-    return {"grade": grade, "evidence": f"AUC {auc:.2f}" + (f", {positives} positive" if positives else "")}
+    return {"grade": grade, "evidence": f"AUC {auc:.2f}" + (f", {counted}" if positives else "")}

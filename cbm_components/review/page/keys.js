@@ -4,9 +4,11 @@ import { element, notify, showSheet } from "./dom.js";
 // Each row: the keys as the help shows them, their meaning, and each key's command with its arguments.
 const ANSWER_KEYS = [
   ["A, P", "Absent, present; then on to the next concept", { a: ["presence", 0], p: ["presence", 1] }],
-  ["1 to 4", "The first to fourth answer, as for a grade", { 1: ["answer", 0], 2: ["answer", 1], 3: ["answer", 2], 4: ["answer", 3] }],
+  ["A to D, 1 to 5, …", "On a grade: its own letter or number, before any other meaning of that key", { 1: ["presence", 0], 2: ["presence", 1] }],
+  ["X", "In a “one of” group: none of these", { x: ["none"] }],
+  ["Shift+P", "In such a group: this one is present too", { P: ["presence", 1, true] }],
   ["U", "Unsure", { u: ["unsure"] }],
-  ["C", "Confirm the model’s answer", { c: ["confirm"] }],
+  ["C, Space", "Confirm the model’s answer; on a grade with a C, only Space does", { c: ["confirm"], " ": ["confirm"] }],
   ["Shift+C", "Confirm it for every unanswered concept", { C: ["confirmRest"] }],
   ["Shift+A", "Every unanswered concept is absent", { A: ["restAbsent"] }],
   ["Backspace", "Take the answer back", { Backspace: ["clear"], Delete: ["clear"] }],
@@ -58,10 +60,14 @@ export function bindCommands(commands) {
   addEventListener("keydown", (event) => {
     const key = keyOf(event);
     // The focus lingers for a moment in a dialog that has just closed.
-    const isForControl = event.target.matches(key === "Enter" ? "input, select, button" : "input, select") && !event.target.closest("dialog");
+    const isForControl = event.target.matches(["Enter", " "].includes(key) ? "input, select, button" : "input, select") && !event.target.closest("dialog");
     const isForBrowser = event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z");
+    if (isForControl || isForBrowser || document.querySelector("dialog[open]")) return;
     const command = held.get(key) ?? once.get(key);
-    if (!command || isForControl || isForBrowser || document.querySelector("dialog[open]")) return;
+    // Shift+A and Shift+C are about the whole lesion, whichever row is selected.
+    const mayBeGrade = key.length === 1 && !event.ctrlKey && !event.metaKey && !(command && /[A-Z]/.test(key));
+    if (mayBeGrade && !event.repeat && commands.grade(key.toLowerCase())) return event.preventDefault();
+    if (!command) return;
     event.preventDefault();
     if (!event.repeat || held.has(key)) run(...command);
   });

@@ -2,7 +2,6 @@
 import * as api from "./api.js";
 import { byId, notify } from "./dom.js";
 import { bindCommands } from "./keys.js";
-import { UNSURE } from "./panel.js";
 import { Reading } from "./reading.js";
 import { showExport, showHistory } from "./sheets.js";
 import * as training from "./training.js";
@@ -23,17 +22,15 @@ async function signIn() {
   return (byId("reader").textContent = sessionStorage.reader);
 }
 
-// A grade, such as breast density, is neither present nor absent.
-const unlessGraded = (value) => (concept) => (concept.answers.length === 2 ? value : undefined);
-
 function commandsOf(reading) {
   return {
-    presence: (value) => reading.answerSelected(unlessGraded(value)),
-    answer: (index) => reading.answerSelected((concept) => concept.answers[index]?.[1]),
-    unsure: () => reading.answerSelected(() => UNSURE),
-    confirm: () => reading.answerSelected(reading.modelAnswer),
-    confirmRest: () => reading.answerRest(reading.modelAnswer),
-    restAbsent: () => reading.answerRest(unlessGraded(0)),
+    presence: (value, keepsOthers) => reading.answerPresence(value, keepsOthers),
+    grade: (key) => reading.typeGrade(key),
+    none: () => reading.answerNone(),
+    unsure: () => reading.answerUnsure(),
+    confirm: () => reading.confirmSelected(),
+    confirmRest: () => reading.confirmRest(),
+    restAbsent: () => reading.restAbsent(),
     clear: () => reading.clearSelected(),
     undo: () => reading.undo(),
     next: () => reading.next(),
@@ -42,7 +39,7 @@ function commandsOf(reading) {
     checkFirst: () => reading.selectCheckFirst(),
     map: () => reading.toggleMap(),
     blind: () => reading.toggleBlind(),
-    history: () => reading.id && showHistory(reading.id, reading.model.concepts, reading.isBlind && reading.reader),
+    history: () => reading.id && showHistory(reading.id, reading.model.sections, reading.isBlind && reading.reader),
     search: () => byId("search").select(),
     cycle: worklist.cycle,
     training: training.open,

@@ -1,8 +1,9 @@
 // One reader's sitting: the open lesion, its answers, and what can be undone.
 import * as api from "./api.js";
 import { byId, notify } from "./dom.js";
-import { diagnose } from "./head.js";
-import { buildPanel, drawPanel, nearestAnswer } from "./panel.js";
+import { typeGrade } from "./grades.js";
+import { allAt, changed, changesFor, diagnose, groupOutcomes, isAll, likeliest, nearestAnswer, presentIn, unanswered } from "./head.js";
+import { buildPanel, conceptsOf, drawPanel, UNSURE } from "./panel.js";
 import { showMap } from "./saliency.js";
 import * as saves from "./saves.js";
 import * as viewer from "./viewer.js";
@@ -14,6 +15,8 @@ export class Reading {
   lesion = null; // null until its image shows, so that no key can answer for a lesion unseen
   id = null;
   #selected = 0;
+  #concepts = []; // in the order of the rows
+  #typedStep = null; // what undoes the first key of a grade's name
   #showsMap = false;
   #undoable = [];
   #seen = new Set(JSON.parse(sessionStorage.seen ?? "[]")); // the lesions whose model answers have been on screen
@@ -94,45 +97,119 @@ export class Reading {
   }
 
   selectCheckFirst() {
-    const name = this.lesion?.explanation && diagnose(this.lesion.explanation, this.lesion.answers).checkFirst?.name;
-    if (name) this.select(this.model.concepts.findIndex((concept) => concept.name === name) - this.#selected);
+    const first = this.lesion?.explanation && diagnose(this.lesion.explanation, this.model.sections, this.lesion.answers).checkFirst;
+    if (first) this.#selectConcept(first.concept);
   }
 
-  // Each of `pick`, here and below, gives a concept's answer, or undefined for none.
-  answerSelected(pick) {
-    const concept = this.model.concepts[this.#selected];
-    const answer = this.lesion ? pick(concept) : undefined;
-    if (answer === undefined) return;
-    this.#change({ [concept.name]: answer });
-    this.select(1);
+  // A grade, such as breast density, is neither present nor absent.
+  answerPresence(value, keepsOthers) {
+    if (!this.lesion || this.#concept.is_grade) return;
+    this.#answer(this.#concept, value, keepsOthers);
+    if (value === 1) this.#selectNextQuestion();
+    else this.select(1);
   }
 
-  answerRest(pick) {
+  // Whether the key was one of the selected grade's.
+  typeGrade(key) {
+    const typed = this.#concept.is_grade && typeGrade(this.id, this.#concept, key);
+    if (!typed || !this.lesion) return Boolean(typed);
+    const steps = this.#undoable.length;
+    if (typed.level !== undefined) this.#answer(this.#concept, typed.level);
+    if (typed.continues && this.#typedStep && this.#typedStep === this.#undoable[steps - 1]) this.#undoable.length = steps;
+    else this.#typedStep = this.#undoable[steps];
+    if (typed.isFinal) this.select(1);
+    return true;
+  }
+
+  answerNone() {
+    if (!this.lesion || !this.#section.is_exclusive) return;
+    this.#change(allAt(this.#section.concepts, 0));
+    this.#selectNextQuestion();
+  }
+
+  // Of an exclusive group, the members that the reader has ruled out stay absent.
+  answerUnsure() {
     if (!this.lesion) return;
-    const rest = this.model.concepts.filter(({ name }) => !Object.hasOwn(this.lesion.answers, name));
-    this.#change(Object.fromEntries(rest.map((concept) => [concept.name, pick(concept)])));
+    const changes = changesFor(this.#section, this.lesion.answers, this.#concept, UNSURE);
+    const open = unanswered(this.#question, changed(this.model.sections, this.lesion.answers, changes));
+    this.#change({ ...changes, ...allAt(open, UNSURE) });
+    this.#selectNextQuestion();
+  }
+
+  confirmSelected() {
+    if (!this.lesion?.explanation) return;
+    this.#change(this.#modelAnswers(this.#section, this.#question));
+    this.#selectNextQuestion();
+  }
+
+  confirmRest() {
+    if (!this.lesion?.explanation) return;
+    const { answers } = this.lesion;
+    const ofSection = (section) => (section.is_exclusive && presentIn(section, answers).length
+      ? allAt(unanswered(section.concepts, answers), 0)
+      : this.#modelAnswers(section, unanswered(section.concepts, answers)));
+    this.#change(Object.assign({}, ...this.model.sections.map(ofSection)));
+  }
+
+  restAbsent() {
+    if (this.lesion) this.#change(allAt(unanswered(this.#concepts, this.lesion.answers).filter((concept) => !concept.is_grade), 0));
   }
 
   clearSelected() {
-    this.#change({ [this.model.concepts[this.#selected].name]: undefined });
+    this.#answer(this.#concept, undefined);
   }
-
-  modelAnswer = (concept) => (this.lesion.explanation ? nearestAnswer(concept, this.lesion.explanation.predicted[concept.name]) : undefined);
 
   async undo() {
     const last = this.#undoable.at(-1);
     if (last && last.id !== this.lesion?.id) await this.open(last.id);
     if (!last || last !== this.#undoable.at(-1) || last.id !== this.lesion?.id) return;
     this.#selected = this.#undoable.pop().selected;
-    this.#save(last.answers);
+    this.#save(changed(this.model.sections, last.answers, {})); // an earlier release may have stored half a group
   }
 
   #use(model) {
     this.model = model;
+    this.#concepts = conceptsOf(model);
     buildPanel(model, {
-      onSelect: (index) => this.select(index - this.#selected),
-      onAnswer: ({ name }, value) => this.#change({ [name]: this.lesion?.answers[name] === value ? undefined : value }),
+      onSelect: (concept) => this.#selectConcept(concept),
+      onAnswer: (concept, value, keepsOthers) => this.#answer(concept, this.lesion?.answers[concept.name] === value ? undefined : value, keepsOthers),
+      onGroupAnswer: (section, value) => this.lesion && this.#change(allAt(section.concepts, isAll(section, this.lesion.answers, value) ? undefined : value)),
     });
+  }
+
+  get #concept() {
+    return this.#concepts[this.#selected];
+  }
+
+  get #section() {
+    return this.#sectionOf(this.#concept);
+  }
+
+  // The selected concept, with the others that the same answer settles.
+  get #question() {
+    return this.#section.is_exclusive ? this.#section.concepts : [this.#concept];
+  }
+
+  #sectionOf(concept) {
+    return this.model.sections.find((section) => section.concepts.includes(concept));
+  }
+
+  #selectConcept(concept) {
+    this.select(this.#concepts.indexOf(concept) - this.#selected);
+  }
+
+  #selectNextQuestion() {
+    this.#selectConcept(this.#concepts[this.#concepts.indexOf(this.#question.at(-1)) + 1] ?? this.#concept);
+  }
+
+  #answer(concept, value, keepsOthers) {
+    if (this.lesion) this.#change(changesFor(this.#sectionOf(concept), this.lesion.answers, concept, value, keepsOthers));
+  }
+
+  #modelAnswers(section, concepts) {
+    const { predicted } = this.lesion.explanation;
+    if (section.is_exclusive) return likeliest(groupOutcomes(concepts, predicted)).values;
+    return Object.fromEntries(concepts.map((concept) => [concept.name, nearestAnswer(concept, predicted[concept.name])[1]]));
   }
 
   #reopen() {
@@ -160,9 +237,10 @@ export class Reading {
   #change(changes) {
     if (!this.lesion) return;
     const { id, answers } = this.lesion;
-    if (Object.entries(changes).every(([name, value]) => answers[name] === value)) return;
+    const after = changed(this.model.sections, answers, changes);
+    if (Object.keys(changes).every((name) => answers[name] === after[name])) return;
     this.#undoable.push({ id, answers, selected: this.#selected });
-    this.#save(Object.fromEntries(Object.entries({ ...answers, ...changes }).filter(([, value]) => value !== undefined)));
+    this.#save(after);
   }
 
   #save(answers) {
@@ -186,6 +264,6 @@ export class Reading {
     byId("blind").ariaPressed = this.isBlind;
     byId("map").ariaPressed = this.#showsMap;
     drawPanel(this.model, this.lesion, this.#selected);
-    showMap(this.#showsMap && explanation ? { id, model: explanation.model, concept: this.model.concepts[this.#selected] } : null);
+    showMap(this.#showsMap && explanation ? { id, model: explanation.model, concept: this.#concept } : null);
   }
 }

@@ -116,8 +116,16 @@ class LesionDatastore(Datastore):
         Path(label_filename).unlink()  # MONAI Label leaves its copy behind when a save is refused
         _require_final(label_tag)
         answers, info = parse(Label, content, "The label file").answers, parse(LabelInfo, label_info)
-        model = info.model or self.workspace.served.id
-        self.annotations.save(image_id, info.client_id, answers, blind=info.blind, model=model, version=info.version)
+        served = self.workspace.served
+        self.annotations.save(
+            image_id,
+            info.client_id,
+            answers,
+            blind=info.blind,
+            model=info.model or served.id,
+            version=info.version,
+            term_for=served.model.info.term_for,
+        )
         return image_id
 
     def update_image_info(self, image_id: str, info: dict[str, Any]) -> None:

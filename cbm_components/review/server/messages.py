@@ -23,13 +23,17 @@ def _reader_name(text: str) -> str:
 Reader = Annotated[str, AfterValidator(_reader_name)]
 
 
+# A number is always a value from 0 to 1, as in a stored review. The name of a grade or of a group's member is text.
+Answers = dict[str, float | str]
+
+
 class Message(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
 class Inference(Message):
     client_id: str | None = None
-    corrections: dict[str, float] = {}
+    corrections: Answers = {}
 
 
 class Sampling(Message):
@@ -42,7 +46,7 @@ class Training(Message):
 
 
 class Label(Message):
-    answers: dict[str, float | str]
+    answers: Answers
 
 
 class LabelInfo(Message):

@@ -11,6 +11,7 @@ from cbm_components.bundle.model_info import RESEARCH_ONLY
 from cbm_components.data.flags import WARNING_COLUMN
 from cbm_components.data.images import naming
 from cbm_components.errors import InputError, NotFoundError
+from cbm_components.explain.report import HEAD_SCRIPT, page_sections
 from cbm_components.review.server.app import ReviewApp
 from cbm_components.review.server.guard import PAGE
 from cbm_components.review.server.messages import Decision
@@ -31,10 +32,15 @@ def page_routes(workspace: Workspace) -> APIRouter:
     def page() -> Response:
         return FileResponse(PAGE_FILES / "index.html")
 
+    @router.get(f"{PAGE}/files/{HEAD_SCRIPT.name}")
+    def head_script() -> Response:
+        return FileResponse(HEAD_SCRIPT)
+
     @router.get(f"{PAGE}/model")
     def model() -> Any:
         served, info = workspace.served, workspace.served.model.info
         aucs = info.validation.get("concept_aucs", {})
+        terms = {name: info.term_for(name) for name in cohort.concepts}
         return {
             "name": workspace.name,
             "title": info.name,
@@ -42,9 +48,8 @@ def page_routes(workspace: Workspace) -> APIRouter:
             "run": served.run,
             "score_meaning": info.score_meaning,
             "notice": RESEARCH_ONLY,
-            "concepts": [
-                {"name": name, **info.term_for(name)._asdict(), "auc": aucs.get(name)} for name in cohort.concepts
-            ],
+            "concepts": [{"name": name, **term.for_page(), "auc": aucs.get(name)} for name, term in terms.items()],
+            "sections": page_sections(terms),
             "strategies": STRATEGIES,
             "default_strategy": DEFAULT_STRATEGY,
         }
