@@ -122,7 +122,7 @@ def test_the_command_takes_and_shows_groups_and_grades(predict, explain):
     assert left.as_dict()["first_question"]["malignancy_if"] == pytest.approx(scores)
     assert left.advice().startswith("Check first: Shape. Malignancy runs from")
     assert left.advice().endswith(f"({max(scores, key=scores.get)}).")
-    with refused("Use one of: round, oval, lobulated, irregular, none"):
+    with pytest.raises(SystemExit, match="Use one of: round, oval, lobulated, irregular, none"):
         predict("--correct", "shape=square")
 
 

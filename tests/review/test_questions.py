@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import pytest
@@ -32,7 +33,7 @@ def test_a_group_is_one_answer_and_density_takes_its_own_letters(page, mass_mode
         assert page.get_attribute(".selected", "data-concept") == "architectural_distortion"
         answer_button(page, "round", "Present").click()
         assert saved_answers(page, api, case_id) == NO_SHAPE | {"round": 1}
-        press(page, "z", "Shift+P", "h")
+        press(page, "z", "h")
         expect(page.locator("#sheet tr").nth(1)).to_contain_text("Shape: Oval")
         press(page, "Escape")
         for key, stored in [
@@ -64,7 +65,9 @@ def test_own_terms_are_typed_by_name_and_scored_as_in_python(page, mass_model, m
             expected = explanation.correct(said)
             assert saved_answers(page, api, case_id) == expected.corrections
             assert score_on(page) == pytest.approx(expected.malignancy)
-            assert page.inner_text("#advice") == expected.advice("The score", titles=True)
+            shown, advice = page.inner_text("#advice"), expected.advice(titles=True)
+            assert shown.startswith(f"Check first: {expected.first_question.title}.")
+            assert re.findall(r"0\.\d\d", shown) == re.findall(r"0\.\d\d", advice)
 
         expect(page.locator("[data-group] .title")).to_contain_text(GROUP)
         assert page.inner_text("[data-concept=oval] .value") == explanation.describe("oval")

@@ -89,13 +89,8 @@ export function diagnose({ predicted, weights, means, baseline }, sections, answ
   return { malignancy, shares, widest, checkFirst: greatest(questions, (question) => question.change) };
 }
 
-export function advice({ kind, title, outcomes }) {
+// The two answers that span a question, each with its score: the first and last level, or a group's extremes.
+export function endsOf({ kind, outcomes }) {
   const ordered = kind === "group" ? [...outcomes].sort((a, b) => a.score - b.score) : outcomes;
-  const [[low, first], [high, last]] = [ordered[0], ordered.at(-1)].map(({ score, answer }) => [asProbability(score), answer]);
-  const effect = {
-    presence: `is ${high} if it is present, and ${low} if not`,
-    grade: `runs from ${low} at grade ${first} to ${high} at grade ${last}`,
-    group: `runs from ${low} (${first}) to ${high} (${last})`,
-  };
-  return `Check first: ${title}. The score ${effect[kind]}.`;
+  return [ordered[0], ordered.at(-1)].map(({ score, answer }) => [asProbability(score), answer]);
 }

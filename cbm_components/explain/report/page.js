@@ -36,6 +36,16 @@ function statedIn(section) {
   return section.concepts.filter((concept) => isCorrected(concept) && !(isSettled && corrections[concept.name] === 0));
 }
 
+function advice(question) {
+  const [[low, first], [high, last]] = endsOf(question);
+  const effect = {
+    presence: `is ${high} if it is present, and ${low} if not`,
+    grade: `runs from ${low} at grade ${first} to ${high} at grade ${last}`,
+    group: `runs from ${low} (${first}) to ${high} (${last})`,
+  };
+  return `Check first: ${question.title}. The score ${effect[question.kind]}.`;
+}
+
 function draw() {
   const diagnosis = diagnose(head, head.sections, corrections);
   const { malignancy, checkFirst } = diagnosis;

@@ -1,11 +1,11 @@
 // The score, and one row a concept, with a heading over each group.
 import { byId, element } from "./dom.js";
 import { ownKeys } from "./grades.js";
-import { advice, asProbability, describe, diagnose, isAll, nearestAnswer, signed } from "./head.js";
+import { asProbability, describe, diagnose, endsOf, isAll, nearestAnswer, signed } from "./head.js";
 
 export const UNSURE = "unsure";
 
-const [MOST_BUTTONS_IN_LINE, MOST_LETTERS_IN_LINE] = [5, 14];
+const [MOST_BUTTONS_IN_LINE, LONGEST_NAME_IN_LINE] = [5, 2];
 
 // In the order of the rows.
 export const conceptsOf = (model) => model.sections.flatMap((section) => section.concepts);
@@ -29,8 +29,9 @@ function answerButtons(title, answers, onAnswer) {
 function groupRow(section, { onGroupAnswer }) {
   const row = element("div", { className: "group" }, element("span", { className: "title", title: section.group }, section.group));
   if (!section.is_exclusive) return row;
-  row.firstChild.append(element("span", { className: "soft" }, " · one of"));
+  row.firstChild.append(element("span", { className: "soft" }, " · one of; with Shift, two"));
   row.append(answerButtons(section.group, [["None of these", 0]], (value) => onGroupAnswer(section, value)));
+  row.querySelector("button").append(" ", element("kbd", {}, "X"));
   row.dataset.group = section.group;
   return row;
 }
@@ -44,7 +45,7 @@ function conceptRow(section, concept, { onSelect, onAnswer }) {
   const words = concept.answers.map(([word]) => word);
   row.classList.toggle("member", Boolean(section.group));
   row.classList.toggle("graded", concept.is_grade);
-  row.classList.toggle("many", words.length > MOST_BUTTONS_IN_LINE || words.join("").length > MOST_LETTERS_IN_LINE);
+  row.classList.toggle("many", concept.is_grade && (words.length > MOST_BUTTONS_IN_LINE || words.some((word) => word.length > LONGEST_NAME_IN_LINE)));
   row.dataset.concept = concept.name;
   return row;
 }
@@ -74,7 +75,7 @@ export function drawPanel(model, { explanation, answers }, selected) {
   const { name, title, meaning } = concepts[selected];
   const { auc } = model.concepts.find((concept) => concept.name === name);
   rows[selected].scrollIntoView({ block: "nearest" });
-  byId("meaning").textContent = meaning ? `${title}: ${meaning}` : title;
+  byId("meaning").textContent = meaning ? `${title}: ${meaning}` : `${title}.`;
   byId("reliability").textContent = auc === null ? "Not scored in validation." : `Validation AUC ${auc.toFixed(2)}.`;
   byId("own-keys").textContent = keysFor(concepts[selected]);
   byId("diagnosis").hidden = !diagnosis;
@@ -82,9 +83,16 @@ export function drawPanel(model, { explanation, answers }, selected) {
 }
 
 function keysFor(concept) {
-  if (!concept.is_grade) return concept.is_exclusive ? "X: none of these. Shift+P: this one too." : "";
+  if (!concept.is_grade) return "";
   const keys = ownKeys(concept) ?? ["1", String(concept.answers.length)];
   return `Type ${keys[0].toUpperCase()} to ${keys.at(-1).toUpperCase()}.`;
+}
+
+// Short, since a second line would move the rows under the pointer.
+function advice(question) {
+  const [[low, first], [high, last]] = endsOf(question);
+  const effect = question.kind === "presence" ? `${high} if present, ${low} if absent` : `From ${low} (${first}) to ${high} (${last})`;
+  return `Check first: ${question.title}. ${effect}.`;
 }
 
 function drawShare(row, share, widest) {
