@@ -25,6 +25,7 @@ from cbm_components.data.modalities import Crop, Modality
 from cbm_components.data.phantoms import write_phantoms
 from cbm_components.data.reading import LesionReader, read_rows
 from cbm_components.data.specks import FILM_PIXEL_MM
+from cbm_components.data.task.definition import Task
 from cbm_components.errors import InputError, refuse_all
 from cbm_components.files import digest
 from cbm_components.progress import progress_bar
@@ -48,6 +49,7 @@ class LesionSummary:
         pixel_mm: As the manifest states it, if the crop depends on it.
         warnings, notes: Those of its crop.
         series_uids: Each DICOM UID that may be that of its scan.
+        kind: The fields of its crop's `ImageKind`, as a plain tuple, which a study can store.
     """
 
     case_id: str
@@ -60,6 +62,7 @@ class LesionSummary:
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     series_uids: tuple[str, ...] = ()
+    kind: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,7 @@ class LesionDataset(Dataset):
 
     Attributes:
         images: Shape (lesions, channels, *spatial).
-        labels: Shape (lesions, concepts + 1): the concepts, NaN where not annotated, then the diagnosis.
+        labels: Shape (lesions, concepts + 1): the concepts and then the diagnosis, NaN where not known.
         features: A frozen backbone's, of shape (lesions, views, features). Batches then hold these, not the images.
     """
 
@@ -110,7 +113,12 @@ class LesionDataset(Dataset):
 
     @property
     def base_rate(self) -> float:
-        return float(self.labels[:, -1].mean())
+        return float(self.labels[:, -1].nanmean())
+
+    def diagnosed(self) -> "LesionDataset":
+        """Without the lesions whose diagnosis is not known, which can train their concepts but score nothing."""
+        known = self.labels[:, -1].isfinite()
+        return self if known.all() else self.of_rows(known.nonzero()[:, 0].tolist())
 
     @property
     def has_phantoms(self) -> bool:
@@ -172,6 +180,7 @@ def load_cohort(
     cache_dir: str | Path | None = None,
     phantoms: int = 400,
     pixel_mm: float | None = None,
+    task: Task | None = None,
     image_digest: Callable[[Path, str | None], str] | None = None,
 ) -> LesionDataset:
     """Read a manifest and crop every lesion, or refuse with every cause for which rows cannot be read.
@@ -184,6 +193,7 @@ def load_cohort(
         cache_dir: Where to keep crops for later runs. By default none is kept.
         phantoms: How many phantoms the built-in cohort has.
         pixel_mm: For each row that states none.
+        task: From `read_task`, for a sheet with columns and values of its own.
         image_digest: In place of `images.image_digest`, for a caller that has hashed the images already.
     """
     reader = LesionReader(preprocessing, cache_dir, image_digest)
@@ -195,10 +205,12 @@ def load_cohort(
         sizes = crop.box_pixels, lesion.pixel_mm if preprocessing.reads_pixel_mm else None
         names = lesion.case_id, lesion.patient_id, lesion.split
         series = series_uids_of(lesion, set() if lesion.series_uid else series_in(lesion.image))
-        return LesionSummary(*names, content, crop.is_phantom, *sizes, crop.warnings, crop.notes, series), crop
+        remarks = crop.warnings, crop.notes
+        return LesionSummary(*names, content, crop.is_phantom, *sizes, *remarks, series, tuple(crop.kind)), crop
 
     with manifest_in(dataset_dir, concepts, preprocessing, phantoms) as manifest:
-        lesions = read_manifest(manifest, concepts, labeled=labeled, pixel_mm=pixel_mm)
+        task = task if dataset_dir else None  # the phantoms have a plain manifest
+        lesions = read_manifest(manifest, concepts, labeled=labeled, pixel_mm=pixel_mm, task=task)
         images = _room_for_crops(manifest, len(lesions), preprocessing)
         pixels, cases, bad_rows = images.numpy(), [], []
         results = progress_bar("Reading images", read_rows(read, lesions), total=len(lesions), unit="lesion")
