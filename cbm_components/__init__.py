@@ -22,7 +22,7 @@ _EXPORTS = {
     "bundle.monai_adapter": ["bundle_root", "check_settings", "running_settings"],
     "bundle.recipe": ["Recipe"],
     "data.batches": ["OrderedBatches", "RandomBatchAffine", "TrainingBatches"],
-    "data.modalities": ["CTCrop", "MammogramCrop", "Modality", "PictureCrop", "UltrasoundCrop"],
+    "data.modalities": ["CTCrop", "MammogramCrop", "Modality", "PictureCrop", "UltrasoundCrop", "VolumeCrop"],
     "data.dataset": ["LesionDataset", "load_cohort"],
     "data.manifest": ["BadRow", "read_manifest"],
     "data.partition": ["Partition"],

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 from cbm_components.bundle.metadata import METADATA
 from cbm_components.bundle.shipped import shipped_bundle
-from cbm_components.data.modalities import STOCK_MODALITIES, Modality, PictureCrop, UltrasoundCrop
+from cbm_components.data.modalities import STOCK_MODALITIES, Modality, PictureCrop, UltrasoundCrop, VolumeCrop
 from cbm_components.errors import InputError, did_you_mean
 from cbm_components.files import read_json
 
 Config = dict[str, Any]
 
-KINDS = ("lidc", "mass", "calc", "ultrasound", "picture")
+KINDS = ("lidc", "mass", "calc", "ultrasound", "picture", "volume")
 
 
 class _Derived(NamedTuple):
@@ -33,6 +33,7 @@ _DERIVED = {
     # Rescaling would change the colors.
     "picture": _Derived("mass", PictureCrop, {"image_size": 160, "upright": False}, {"zoom": 0.2, "rescale": False}),
     "ultrasound": _Derived("mass", UltrasoundCrop, {"image_size": 160, "upright": True}, {"zoom": 0.2}),
+    "volume": _Derived("lidc", VolumeCrop, {"image_size": 96, "crop_mm": 48, "spatial_dims": 2, "upright": False}, {}),
 }
 _LABEL_MEANING = "Malignant as the training cohort defines it."
 

@@ -1,6 +1,7 @@
 """A trained bundle, and what it may be used on."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from cbm_components.bundle.shipped import find_bundle
 from cbm_components.data.dataset import LesionDataset
 from cbm_components.data.leakage import EMPTY_RECORD, EarlierRun, LeakageRecord, UnrecordedRun
 from cbm_components.data.modalities import STOCK_MODALITIES, Modality
+from cbm_components.data.modalities.kinds import ImageKind, mismatch
 from cbm_components.data.partition import draw_roles, held_out_patients, patients_with
 from cbm_components.data.table import read_table
 from cbm_components.errors import InputError
@@ -21,6 +23,7 @@ from cbm_components.model.weights import load_strictly, read_tensors
 
 # What every result says of the model that it is about.
 IDENTITY = ("method", "prior", "annotation_fraction", "fold", "seed")
+IMAGE_KINDS = "image_kinds"  # under `training`, where the crop reads more than one kind
 PUBLIC_SERIES = "patient_of_series"  # a key of the shipped records alone
 _SHIPPED_RECORDS = Path(__file__).with_name("shipped_records")
 
@@ -84,7 +87,8 @@ class TrainedBundle:
                 )
         load_strictly(network, read_tensors(self.root / MODEL), self.root / MODEL)
 
-    def require_same_kind(self, case_id: str, is_phantom: bool) -> None:
+    def require_same_kind(self, case_id: str, is_phantom: bool, kind: Sequence[str] = ()) -> None:
+        """`kind` holds the fields of an `ImageKind`."""
         if self.metadata["trained_on_phantoms"] and not is_phantom:
             raise InputError(
                 f"{self.root} was trained on generated phantoms and knows nothing of real images such as "
@@ -94,6 +98,11 @@ class TrainedBundle:
             raise InputError(
                 f"{self.root} was trained on real lesions, but {case_id!r} is a generated phantom. "
                 "Give it real images: for a bundle's config, pass --dataset_dir with the folder of your manifest.csv."
+            )
+        if words := mismatch(ImageKind(*kind), self.training.get(IMAGE_KINDS, {})):
+            raise InputError(
+                f"{self.root} was trained on {words[0]}, but {case_id!r} is {words[1]}. "
+                "Give it the kind that it knows, or train a model on a cohort that has this kind."
             )
 
     def leakage_record(self) -> LeakageRecord:
@@ -118,7 +127,7 @@ class TrainedBundle:
     def select(self, cohort: LesionDataset, split: str) -> LesionDataset:
         """The `test` or `validation` lesions, divided as in training, or `all` of them."""
         for case in cohort.cases:
-            self.require_same_kind(case.case_id, case.is_phantom)
+            self.require_same_kind(case.case_id, case.is_phantom, case.kind)
         record = self.leakage_record()
         chosen = cohort if split == "all" else self._held_out(cohort, split, record)
         if record.unrecorded and (split == "all" or record.unrecorded.data_fingerprint not in cohort.fingerprints):

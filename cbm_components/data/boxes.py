@@ -50,7 +50,7 @@ def cut_box(
     spacing = stated_spacing(picture.frame)
     if spacing is not None and abs((aspect := spacing[0] / spacing[1]) - 1) > 0.01:
         if max(aspect, 1 / aspect) > _MOST_OBLONG:
-            raise InputError(f"has pixels of {spacing[1]:g} by {spacing[0]:g} mm, like no mammogram. Export it again.")
+            raise InputError(f"has pixels of {spacing[1]:g} by {spacing[0]:g} mm, far from square. Export it again.")
         size = right - left, max(1, round((bottom - top) * aspect))
         pixels = by_channel(pixels, lambda image: image.resize(size, Image.Resampling.BILINEAR))
     return pixels, (TRIMMED,) if box and (_rounded(box) != edges).any() else ()

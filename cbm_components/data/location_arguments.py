@@ -29,7 +29,7 @@ def checked_location(
     if not (str(image) and os.path.exists(path)):  # noqa: PTH110
         raise InputError(f"The image {str(image)!r} does not exist. Check the path.")
     if at is not None and box is not None:
-        raise InputError("Both a point and a box are given. Give --at for CT, or --box for a mammogram.")
+        raise InputError("Both a point and a box are given. Give --at for a scan, or --box for a picture.")
     if mask is None and mask_label is not None:
         raise InputError(f"The mask label {mask_label!r} is given without a mask. Give --mask too.")
     if mask is not None and not (str(mask) and os.path.isfile(mask)):  # noqa: PTH113

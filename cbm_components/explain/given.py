@@ -13,7 +13,7 @@ from cbm_components.data.images import naming
 from cbm_components.data.images.in_memory import HeldImage, is_array
 from cbm_components.data.location import Location
 from cbm_components.data.location_arguments import checked_location
-from cbm_components.data.modalities import Crop, CTCrop, MammogramCrop, Modality, PictureCrop
+from cbm_components.data.modalities import Crop, CTCrop, MammogramCrop, Modality, PictureCrop, VolumeCrop
 from cbm_components.data.reading import LesionReader
 from cbm_components.errors import InputError
 from cbm_components.explain.dataframe import refuse_dataframe
@@ -22,6 +22,7 @@ from cbm_components.explain.ready_crop import ReadyCrop, checked_crop
 # By `open` and not by class: a modality that opens files in its own way would give an array another score.
 _IN_PLACE_OF_OPEN: dict[object, Callable[[HeldImage], Any]] = {
     CTCrop.open: HeldImage.as_volume,
+    VolumeCrop.open: HeldImage.as_volume,
     MammogramCrop.open: HeldImage.as_picture,
     PictureCrop.open: HeldImage.as_any_picture,
 }

@@ -101,8 +101,8 @@ class Model:
         Args:
             image: The path of an image file or of a DICOM folder or zip; an array or tensor; an image of Pillow,
                 nibabel, SimpleITK or MONAI; or what `crop` returned. With no position, it must be cut to the lesion.
-            at: For CT, the lesion's center in DICOM patient coordinates (LPS, mm), whatever the image's own space.
-            box: For a mammogram, the lesion's left, top, right and bottom in pixels.
+            at: For a scan, the lesion's center in DICOM patient coordinates (LPS, mm), whatever the image's own space.
+            box: For a picture, the lesion's left, top, right and bottom in pixels.
             mask: A file that outlines the lesion, in place of `at` or `box`.
             mask_label: Which of the mask's lesions, by its number or its name.
             affine: For an array, the 4 by 4 matrix from its indices to RAS millimeters, as in nibabel.
@@ -119,7 +119,7 @@ class Model:
             with naming(location.image):
                 name = default_case_id(location, reader.open(location.image, location.series_uid))
         lesion = Lesion(**vars(location), case_id=name.encode(errors="replace").decode())  # a file name may be no text
-        self.bundle.require_same_kind(lesion.case_id, crop.is_phantom)
+        self.bundle.require_same_kind(lesion.case_id, crop.is_phantom, crop.kind)
         (explanation,) = self._explain_crops(reader, [(lesion, crop)])
         if refusal := self._refusal(explanation):
             raise InputError(f"{lesion.image} {refusal}")
@@ -139,7 +139,7 @@ class Model:
         series_uid: str | None = None,
         cropped: bool = False,
     ) -> np.ndarray:
-        """What the network is given for that lesion, of shape (1, *spatial). It suits TorchScript and ONNX too."""
+        """What the network is given for that lesion, of shape (channels, *spatial), also in TorchScript or ONNX."""
         given = GivenLesion(image, at, box, mask, mask_label, affine, spacing, pixel_mm, series_uid, cropped)
         return ReadyCrop.of(given.read(self.preprocessing).crop, self.preprocessing)
 
@@ -210,12 +210,12 @@ class Model:
         return concept_saliency(self.network, np.asarray(pixels))
 
     def _of_the_right_kind(self, results: Iterable[_Cropped | BadRow]) -> Iterator[_Cropped | BadRow]:
-        """A stray phantom among real lesions is a bad row. A manifest that opens with several has the wrong model."""
+        """A stray image of another kind is a bad row. A manifest that opens with several has the wrong model."""
         strays = 0
         for count, result in enumerate(results, 1):
             try:
                 if not isinstance(result, BadRow):
-                    self.bundle.require_same_kind(result[0].case_id, result[1].is_phantom)
+                    self.bundle.require_same_kind(result[0].case_id, result[1].is_phantom, result[1].kind)
             except InputError as error:
                 if (strays := strays + 1) == count > _MOST_OPENING_STRAYS:
                     raise

@@ -25,7 +25,7 @@ def concept_saliency(network: HybridCBM, pixels: np.ndarray, *, amp: bool = Fals
     """
     device, side, depth = network.logit_scale.device, pixels.shape[-1], pixels.shape[:-2]
     image = torch.from_numpy(pixels)[None].to(device)
-    blurred = torch.from_numpy(gaussian_filter(pixels, side / 8, axes=(-2, -1)))[None].to(device)
+    blurred = torch.from_numpy(_blurred(pixels))[None].to(device)
     patch = side // 4
     stride = max(1, side // (16 if pixels.size <= _LARGEST_CHEAP_CROP_PIXELS else 8))
 
@@ -43,6 +43,13 @@ def concept_saliency(network: HybridCBM, pixels: np.ndarray, *, amp: bool = Fals
     # Captum averages over the patches on each pixel, which pulls every peak towards the edges, where they are fewer.
     patches = np.convolve(np.arange(side - patch + stride) % stride == 0, np.ones(patch))[:side]
     return gaussian_filter(in_plane * np.outer(patches, patches) / patches.max() ** 2, stride / 2, axes=(-2, -1))
+
+
+def _blurred(pixels: np.ndarray) -> np.ndarray:
+    """In the crop's average tint throughout, since a lesion's own would outlast blurring."""
+    blurred = gaussian_filter(pixels, pixels.shape[-1] / 8, axes=(-2, -1))
+    brightness = blurred.mean(axis=0)
+    return (brightness + (blurred - brightness).mean(axis=(-2, -1), keepdims=True)).clip(0, 1)
 
 
 def saliency_overlay(saliency: np.ndarray) -> str:

@@ -54,9 +54,10 @@ def write_onnx(path: Path, network: nn.Module, images: Tensor, notes: Mapping[st
 
 def generated_crops(preprocessing: Modality, count: int = 4) -> Tensor:
     """Seeded clouds, from fine to coarse, that span the input's range."""
-    shape, random = preprocessing.shape, np.random.default_rng(0)
-    clouds = [gaussian_filter(random.random(shape, np.float32), 2**index) for index in range(count)]
-    return torch.from_numpy(np.stack([(cloud - cloud.min()) / np.ptp(cloud) for cloud in clouds]))[:, None]
+    shape, random = (preprocessing.channels, *preprocessing.shape), np.random.default_rng(0)
+    spatial = tuple(range(1, len(shape)))
+    clouds = [gaussian_filter(random.random(shape, np.float32), 2**index, axes=spatial) for index in range(count)]
+    return torch.from_numpy(np.stack([(cloud - cloud.min()) / np.ptp(cloud) for cloud in clouds]))
 
 
 def real_crops(manifest: Path, preprocessing: Modality) -> Tensor:

@@ -80,7 +80,8 @@ def _distances(centered: Tensor, axes: Tensor, variances: Tensor) -> Tensor:
 
 def _measure(images: Tensor) -> Tensor:
     """Of shape (batch, 4), and signed so that high is unusual."""
-    center, disk = (images[:, 0, _radius(images) < limit] for limit in (0.08, 0.5))
+    brightness = images.mean(dim=1)
+    center, disk = (brightness[:, _radius(images) < limit] for limit in (0.08, 0.5))
     roughness = images.diff(dim=-1).abs().flatten(1).mean(dim=1)
     return torch.stack([-center.mean(dim=1), disk.quantile(0.05, dim=1), -disk.std(dim=1), roughness], dim=1)
 

@@ -21,9 +21,11 @@ from cbm_components.bundle.metadata import (
 )
 from cbm_components.bundle.model_info import model_card
 from cbm_components.bundle.recipe import PRIOR_SOURCES
+from cbm_components.bundle.trained import IMAGE_KINDS
 from cbm_components.data.dataset import LesionDataset
 from cbm_components.data.flags import flagged_rows
 from cbm_components.data.modalities import Modality
+from cbm_components.data.modalities.kinds import ImageKind, kinds_seen
 from cbm_components.data.partition import Partition
 from cbm_components.errors import InputError
 from cbm_components.files import csv_text, digest, json_text, write_bytes, write_text
@@ -126,6 +128,7 @@ class TrainingRun:
 
 def _metadata(run: TrainingRun, identity: dict[str, Any], metrics: dict[str, Any]) -> dict[str, Any]:
     packages, source, settings = package_versions(), run.folder.source_metadata, run.settings
+    kinds = kinds_seen(ImageKind(*case.kind) for case in (*run.partition.train.cases, *run.partition.validation.cases))
     return {
         **source,
         **(NEW_IDENTITY if source.get("authors") == OUR_AUTHORS else {}),
@@ -151,6 +154,7 @@ def _metadata(run: TrainingRun, identity: dict[str, Any], metrics: dict[str, Any
             "recipe": settings.recipe.model_dump(exclude_unset=True) | settings.recipe.names_for_paths(),
             "stock_model": run.preprocessing.modality if has_stock_model(settings.config) else None,
             "preprocessing": asdict(run.preprocessing),
+            **({IMAGE_KINDS: kinds} if kinds else {}),
             "prior_values": run.prior and run.prior.as_dict(),
             "data_fingerprint": run.partition.fingerprint,
             "roles_digest": digest(run.partition.roles),  # tells whether a later draw is this one, and names no patient

@@ -47,6 +47,15 @@ def open_volume(path: Path, series_uid: str | None = None) -> Volume:
     return dicom_ct.open_volume(path, series_uid)
 
 
+def open_any_volume(path: Path, series_uid: str | None = None) -> Volume:
+    """Read the geometry of a scan of any modality, and none of its voxels yet."""
+    if reader := array_reader(path):
+        return reader.open_array(path).as_volume()
+    if _has_suffix(path, plain_pictures.SUFFIXES):
+        raise InputError("is a picture, which has no geometry. Give the scan as DICOM, NIfTI, NRRD or MetaImage.")
+    return dicom_ct.open_any_volume(path, series_uid)
+
+
 def is_dicom(path: Path) -> bool:
     """Whether `path` would be read as DICOM, whose files may have any name."""
     return not _has_suffix(path, SUFFIXES)

@@ -1,4 +1,4 @@
-"""A CT volume from DICOM frames. Its geometry is what their headers state, and nothing else."""
+"""A CT or other volume from DICOM frames. Its geometry is what their headers state, and nothing else."""
 
 import re
 from collections import defaultdict
@@ -10,7 +10,14 @@ from pathlib import Path
 
 import numpy as np
 
-from cbm_components.data.images.dicom_frames import Frame, keep_frames, only_series, other_modality, read_series
+from cbm_components.data.images.dicom_frames import (
+    Frame,
+    image_series,
+    keep_frames,
+    only_series,
+    other_modality,
+    read_series,
+)
 from cbm_components.data.images.image import AIR_HU, Volume, require_size
 from cbm_components.errors import InputError
 
@@ -53,16 +60,26 @@ def open_volume(path: Path, series_uid: str | None = None) -> Volume:
     ct = {uid: frames for uid, frames in series.items() if frames[0].modality == "CT"}
     if not ct:
         raise other_modality(series, "CT")
-    if not (scans := keep_frames(ct, _is_cross_section)):
-        raise InputError("holds only scouts or screen captures. Give the series of CT slices.")
-    # Beside a real series, a lone image is a scout or a dose report that does not say so.
-    volumes = {uid: frames for uid, frames in scans.items() if len(frames) > 1} or scans
+    volumes = _cross_sections(ct, "CT slices")
     if not (sound := keep_frames(volumes, lambda frame: not _other_kind(frame))):
         kinds = sorted({_other_kind(frames[0]) for frames in volumes.values()})
         raise InputError(f"holds {' and '.join(kinds)}. Give the conventional CT series.")
     if len(sound) > 1 and all(len(frames) == 1 for frames in volumes.values()):
         return _rejoin([frame for (frame,) in sound.values()])
     return _stack(_parallel_slices(only_series(sound, "CT", _describe)))
+
+
+def open_any_volume(path: Path, series_uid: str | None = None) -> Volume:
+    volumes = _cross_sections(image_series(read_series(path, series_uid)), "grey slices")
+    frames = only_series(volumes, "image", lambda frames: f"{frames[0].modality}, {_describe(frames)}")
+    return _stack(_parallel_slices(frames))
+
+
+def _cross_sections(series: dict[str, list[Frame]], wanted: str) -> dict[str, list[Frame]]:
+    if not (scans := keep_frames(series, _is_cross_section)):
+        raise InputError(f"holds only scouts or screen captures. Give the series of {wanted}.")
+    # Beside a real series, a lone image is a scout or a dose report that does not say so.
+    return {uid: frames for uid, frames in scans.items() if len(frames) > 1} or scans
 
 
 def _rejoin(frames: list[Frame]) -> Volume:
@@ -162,7 +179,8 @@ def _stack(slices: list[_Slice]) -> Volume:
     first, frames = slices[0], [item.frame for item in slices]
     shape = (*first.frame.shape[::-1], len(slices))
     require_size(shape, is_volume=True)
-    _refuse_interleaved(frames)
+    if first.frame.modality == "CT":  # MRI interleaves its slices by design
+        _refuse_interleaved(frames)
 
     offsets = np.array([item.position for item in slices]) - first.position
     thicknesses = np.array([frame.number("SliceThickness", 0) for frame in frames]).clip(_SAME_POSITION_MM)
@@ -220,7 +238,8 @@ def _gaps(heights: np.ndarray, thicknesses: np.ndarray) -> list[tuple[float, flo
 def _read(frames: list[Frame], window: tuple[slice, ...]) -> np.ndarray:
     columns, rows, planes = window
     decoded = (frame.decode((rows, columns)) for frame in frames[planes])
-    return np.stack([np.where(is_padding, AIR_HU, values).T for values, is_padding in decoded], axis=-1)
+    empty = AIR_HU if frames[0].modality == "CT" else 0
+    return np.stack([np.where(is_padding, empty, values).T for values, is_padding in decoded], axis=-1)
 
 
 def _other_kind(frame: Frame) -> str:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,6 +23,7 @@ AIR_HU = -1024
 
 Voxels = Callable[[tuple[slice, ...]], np.ndarray]
 
+_SAMPLED_SIDE = 32
 _MASK_MOST_BLURRED = 0.25  # of the whole picture
 _MASK_FLAT = 0.04  # of the range; JPEG's ringing lies mostly within it
 _MASK_EXACT = 0.003  # of the range; away from its rim a mask has no grain, and tissue has
@@ -94,6 +96,14 @@ class Volume:
     def read(self, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
         """The voxels from one index up to another."""
         return self.voxels(tuple(map(slice, start, stop)))
+
+    @cached_property
+    def sample(self) -> np.ndarray:
+        """Evenly spread voxels. They are the same ones, whichever way the file orders and mirrors its axes."""
+        steps = [size // _SAMPLED_SIDE | 1 for size in self.shape]
+        # With an odd step, some start leaves as many voxels after the last one as before the first.
+        starts = [(size - 1) * (step + 1) // 2 % step for size, step in zip(self.shape, steps, strict=True)]
+        return self.voxels(tuple(map(slice, starts, self.shape, steps))).ravel()
 
     @property
     def frame(self) -> "Frame | None":

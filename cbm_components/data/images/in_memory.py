@@ -70,7 +70,7 @@ class HeldImage:
             return stored.as_volume()
         if is_array(self.image):
             raise InputError(f"has no geometry, so the lesion's size is unknown. {_GIVE_GEOMETRY}")
-        raise InputError("is a picture, which has no Hounsfield units or geometry. Give the CT scan itself.")
+        raise InputError("is a picture, which has no Hounsfield units or geometry. Give the scan itself.")
 
     def as_picture(self) -> Picture:
         """As a mammogram."""

@@ -5,10 +5,20 @@ from cbm_components.data.modalities.ct import CTCrop
 from cbm_components.data.modalities.mammography import MammogramCrop
 from cbm_components.data.modalities.picture import PictureCrop
 from cbm_components.data.modalities.ultrasound import UltrasoundCrop
+from cbm_components.data.modalities.volume import VolumeCrop
 
-__all__ = ["STOCK_MODALITIES", "CTCrop", "Crop", "MammogramCrop", "Modality", "PictureCrop", "UltrasoundCrop"]
+__all__ = [
+    "STOCK_MODALITIES",
+    "CTCrop",
+    "Crop",
+    "MammogramCrop",
+    "Modality",
+    "PictureCrop",
+    "UltrasoundCrop",
+    "VolumeCrop",
+]
 
 # By the name under which a trained model's metadata has its own.
 STOCK_MODALITIES: dict[str, type[Modality]] = {
-    kind.modality: kind for kind in (CTCrop, MammogramCrop, PictureCrop, UltrasoundCrop)
+    kind.modality: kind for kind in (CTCrop, MammogramCrop, PictureCrop, UltrasoundCrop, VolumeCrop)
 }

@@ -11,12 +11,7 @@ GREY_LESION = "grey at the lesion"
 HOUNSFIELD, OTHER_VALUES = "Hounsfield", "other"
 
 _UNSPECIFIC_MODALITIES = ("OT", "SC")  # what converters write
-_WORDS = {
-    GREY: "grey pictures",
-    COLOR: "color pictures",
-    HOUNSFIELD: "CT scans (in Hounsfield units)",
-    OTHER_VALUES: "scans that are not CT",
-}
+_WORDS = {GREY: "grey picture", COLOR: "color picture", HOUNSFIELD: "CT scan", OTHER_VALUES: "non-CT scan"}
 
 
 class ImageKind(NamedTuple):
@@ -48,9 +43,10 @@ def mismatch(kind: ImageKind, seen: Mapping[str, Sequence[str]]) -> tuple[str, s
     """In words, the sort that was seen and the sort that `kind` is, if they differ."""
     for field, value in kind._asdict().items():
         if value not in ("", GREY_LESION) and value not in seen.get(field, [value]):
-            return " and ".join(map(_in_words, seen[field])), _in_words(value)
+            found = f"a {_WORDS[value]}" if value in _WORDS else f"an image of the modality {value}"
+            return " and ".join(f"{_in_words(known)}s" for known in seen[field]), found
     return None
 
 
 def _in_words(value: str) -> str:
-    return _WORDS.get(value, f"{value} images")
+    return _WORDS.get(value, f"{value} image")

@@ -5,7 +5,7 @@ import { byId, element, notify } from "./dom.js";
 const CT_WINDOWS = [{ level: 40, width: 400 }, { level: 400, width: 1800 }];
 const KEPT_SLICES = 64;
 const canvas = byId("canvas");
-const grey = element("canvas");
+const painted = element("canvas");
 let lesion = null; // its id, its first plane, and the slices fetched
 let plane, windowing, view, overlay, wantedIndex;
 let preset = 0;
@@ -13,7 +13,7 @@ let preset = 0;
 export function show(id, first) {
   if (lesion?.id === id) return;
   // Hounsfield units mean the same in the next scan, so a CT window is kept.
-  if (!(first.stack && windowing)) [windowing, preset] = [{ ...first.window }, 0];
+  if (!(first.unit === "HU" && windowing)) [windowing, preset] = [{ ...first.window }, 0];
   lesion = { id, first, slices: new Map([[first.stack?.index, first]]), isFetching: false };
   overlay = null;
   byId("hint").textContent = first.stack ? "Drag: window · Wheel: slice · Ctrl+wheel: zoom" : "Drag: window · Wheel: zoom";
@@ -41,7 +41,7 @@ export function setOverlay(image = null) {
 export function nextPreset() {
   if (!lesion) return;
   const { level, width } = lesion.first.window;
-  const others = plane.stack ? CT_WINDOWS : [{ level: level + width / 5, width: width / 2 }];
+  const others = plane.unit === "HU" ? CT_WINDOWS : [{ level: level + width / 5, width: width / 2 }];
   preset = (preset + 1) % (others.length + 1);
   windowing = { ...[lesion.first.window, ...others][preset] };
   paint();
@@ -100,17 +100,22 @@ function recenter() {
 }
 
 function paint() {
-  const { rows, columns, levels, lowest, step, stack } = plane;
-  const shades = new Uint32Array(65536).map((_, level) => {
+  const { rows, columns, levels, lowest, step, stack, unit } = plane;
+  const shades = new Uint8Array(65536).map((_, level) => {
     const share = (lowest + step * level - windowing.level) / windowing.width + 0.5;
-    return 0xff000000 + 0x010101 * Math.round(255 * Math.min(Math.max(share, 0), 1));
+    return Math.round(255 * Math.min(Math.max(share, 0), 1));
   });
   const pixels = new ImageData(columns, rows);
   const packed = new Uint32Array(pixels.data.buffer);
-  for (let index = 0; index < levels.length; index++) packed[index] = shades[levels[index]];
-  Object.assign(grey, { width: columns, height: rows }).getContext("2d").putImageData(pixels, 0, 0);
+  // A pixel has one level, or three for red, green and blue. One window serves all three.
+  const channels = levels.length / packed.length;
+  const [green, blue] = channels === 3 ? [1, 2] : [0, 0];
+  for (let index = 0, at = 0; index < packed.length; index++, at += channels) {
+    packed[index] = 0xff000000 | (shades[levels[at + blue]] << 16) | (shades[levels[at + green]] << 8) | shades[levels[at]];
+  }
+  Object.assign(painted, { width: columns, height: rows }).getContext("2d").putImageData(pixels, 0, 0);
   const round = (value) => (windowing.width < 10 ? value.toPrecision(2) : Math.round(value));
-  byId("window").textContent = `W ${round(windowing.width)}  L ${round(windowing.level)}${stack ? " HU" : ""}`;
+  byId("window").textContent = `W ${round(windowing.width)}  L ${round(windowing.level)} ${unit}`.trim();
   byId("slice").textContent = stack ? `Slice ${stack.index + 1} of ${stack.count} · z ${stack.z.toFixed(1)} mm` : "";
   draw();
 }
@@ -127,7 +132,7 @@ function draw() {
   context.save();
   context.transform(...plane.placement);
   context.imageSmoothingQuality = "high";
-  context.drawImage(grey, 0, 0);
+  context.drawImage(painted, 0, 0);
   context.restore();
   const [x, y, side] = plane.crop;
   const square = [x - side / 2, y - side / 2, side, side];
