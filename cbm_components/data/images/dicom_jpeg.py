@@ -25,9 +25,9 @@ def decode_frame(stream: bytes, runner: DecodeRunner) -> bytes:
     if _END_OF_IMAGE not in stream[-_MOST_PADDING:]:  # the decoder would make up the rest
         raise ValueError("the JPEG stream is cut short")
     # Naming one color space for both leaves the samples as they are. pydicom converts them as the header says.
-    as_stored = {"colorspace": "RGB", "outcolorspace": "RGB"} if runner.samples_per_pixel == 3 else {}
-    pixels = jpeg8_decode(stream, **as_stored)
-    if as_stored:
+    space = "RGB" if runner.samples_per_pixel == 3 else None
+    pixels = jpeg8_decode(stream, colorspace=space, outcolorspace=space)
+    if space:
         runner.set_option("planar_configuration", 0)
     if np.atleast_3d(pixels).shape != (runner.rows, runner.columns, runner.samples_per_pixel):
         raise ValueError(f"the JPEG stream has the shape {pixels.shape}, unlike its header")
