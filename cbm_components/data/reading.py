@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -95,7 +95,7 @@ def at_position(lesion: L, position: dict[str, Any]) -> L:
     return replace(lesion, center=center, box=box, series_uid=position["series_uid"])
 
 
-def read_rows(read: Callable[[Lesion], T], rows: Iterable[Lesion | BadRow]) -> Iterator[T | BadRow]:
+def read_rows(read: Callable[[Lesion], T], rows: Iterable[Lesion | BadRow]) -> Generator[T | BadRow, None, None]:
     """Call `read` on each lesion, in threads. One whose image is refused becomes a bad row."""
 
     def attempt(row: Lesion | BadRow) -> T | BadRow:

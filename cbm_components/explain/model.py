@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -181,16 +181,19 @@ class Model:
             located = reader.locate(lesion)
             return located, reader.crop(located)
 
-        results = self._of_the_right_kind(read_rows(read, rows))
-        while batch := list(itertools.islice(results, batch_size)):
-            explanations = iter(self._explain_crops(reader, [item for item in batch if not isinstance(item, BadRow)]))
-            for item in batch:
-                if isinstance(item, BadRow):
-                    yield item
-                    continue
-                explanation = next(explanations)
-                refusal = self._refusal(explanation)
-                yield bad_image(explanation.lesion, refusal) if refusal else explanation
+        with closing(read_rows(read, rows)) as cropped:  # or after a refusal its threads would go on reading
+            results = self._of_the_right_kind(cropped)
+            while batch := list(itertools.islice(results, batch_size)):
+                explanations = iter(
+                    self._explain_crops(reader, [item for item in batch if not isinstance(item, BadRow)])
+                )
+                for item in batch:
+                    if isinstance(item, BadRow):
+                        yield item
+                        continue
+                    explanation = next(explanations)
+                    refusal = self._refusal(explanation)
+                    yield bad_image(explanation.lesion, refusal) if refusal else explanation
 
     def write_report(self, explanation: Explanation, path: str | Path) -> None:
         """Write one self-contained HTML page, in which a reader can correct concepts."""

@@ -91,7 +91,7 @@ def test_paper_json_holds_the_papers_settings(task, backbone, side, lambda_d):
 @pytest.mark.parametrize("task", TASKS)
 def test_a_task_states_every_option_and_departs_from_the_defaults_only_where_tasks_differ(task):
     config, others = config_of(task), {"specks"} if task == "lidc" else {"crop_mm", "spatial_dims"}
-    assert Recipe.model_fields.keys() - config.keys() == others
+    assert Recipe.model_fields.keys() - config.keys() == {*others, "upright"}
     assert {name for name, default in Recipe() if config.get(name, default) != default} <= BY_TASK
 
 

@@ -35,7 +35,7 @@ def test_every_format_and_a_mask_give_one_crop(tmp_path, dims):
     expected = cut(nifti := save_nifti(tmp_path / "scan.nii.gz", scan(), SCAN_AFFINE), dims)
     assert (expected.pixels.shape, expected.kind) == ((1, *[16] * dims), ImageKind(values="other"))
     mask = save_nifti(tmp_path / "mask.nii", (scan() > 650).astype("u1"), SCAN_AFFINE)
-    others = [cut(save_array(tmp_path / name, scan(), LPS), dims) for name in ("scan.nrrd", "scan.mha")]
+    others = [cut(save_array(tmp_path / name, scan().T, LPS), dims) for name in ("scan.nrrd", "scan.mha")]
     others += [cut(nifti, dims, mask=mask), cut(save_mr(tmp_path / "mr", scan()), dims)]
     assert [np.abs(other.pixels - expected.pixels).max() for other in others] == pytest.approx([0] * 4, abs=1e-5)
     assert others[-1].kind.modality == "MR"
