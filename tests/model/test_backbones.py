@@ -71,6 +71,22 @@ def test_a_short_convnext_pools_the_published_networks_own_maps(tmp_path):
     torch.testing.assert_close(features[:, 192:], third[..., 1, 1], atol=0.2, rtol=0)
 
 
+@torch.no_grad()
+def test_the_ultrasound_convnext_also_reads_beneath_the_lesion_and_its_peaks():
+    torch.manual_seed(0)
+    backbone = create_backbone("convnext_ultrasound", image_size=80, weights="random").eval()
+    plain = torch.rand(1, 1, 80, 80)
+    above, beneath, speck = plain.clone(), plain.clone(), plain.clone()
+    above[..., :16, 24:56] = beneath[..., -16:, 24:56] = 0
+    speck[..., 36:44, 36:44] = 1
+    features = backbone(images := torch.cat([plain, above, beneath, speck]))
+    assert features.shape == (4, backbone.num_features)
+    _, _, peaks, below = ((features[1:] - features[0]).abs()).split(384, dim=1)
+    assert below[1].mean() > 100 * below[0].mean()
+    assert peaks[2].mean() > 10 * peaks[0].mean()
+    torch.testing.assert_close(torch.jit.script(backbone)(images), features)
+
+
 def test_densenet_loads_under_torchvisions_older_key_names(tmp_path):
     tensors = timm.create_model("densenet121").state_dict()
     older = {re.sub(r"(layer\d+\.(norm|conv))(\d)", r"\1.\3", key): value for key, value in tensors.items()}

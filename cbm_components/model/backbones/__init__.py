@@ -25,9 +25,10 @@ def create_backbone(name: str, *, image_size: int, spatial_dims: int = 2, weight
 
         backbone = Med3DResNet18()
     else:
-        from cbm_components.model.backbones.timm_model import ShortConvNeXt, TimmBackbone
+        from cbm_components.model.backbones.timm_model import ShortConvNeXt, TimmBackbone, UltrasoundConvNeXt
 
-        backbone = (ShortConvNeXt if name in SHORT_CONVNEXTS else TimmBackbone)(name, image_size=image_size)
+        short = UltrasoundConvNeXt if name == "convnext_ultrasound" else ShortConvNeXt
+        backbone = (short if name in SHORT_CONVNEXTS else TimmBackbone)(name, image_size=image_size)
     if backbone.spatial_dims != spatial_dims:
         raise InputError(
             f"The backbone {name} reads {backbone.spatial_dims}D images, but spatial_dims is {spatial_dims}. "

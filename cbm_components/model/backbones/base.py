@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from cbm_components.errors import InputError, first_line
 from cbm_components.model.weights import load_strictly, read_tensors
 
-SHORT_CONVNEXTS = ("convnext_breast", "convnext_nodule")
+SHORT_CONVNEXTS = ("convnext_breast", "convnext_nodule", "convnext_ultrasound")
 OWN_BACKBONES = (*SHORT_CONVNEXTS, "small_cnn", "med3d_resnet18")
 
 _TRIAL_SIDE = 64

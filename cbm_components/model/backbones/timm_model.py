@@ -106,16 +106,18 @@ class Window(NamedTuple):
         stage: Counted from 0.
         radius: As a share of the side. 0 makes it a disk.
         width: The standard deviation of its Gaussian profile, as a share of the side.
+        drop: How far its center lies below the middle, as a share of the side.
     """
 
     stage: int
     radius: float
     width: float
+    drop: float = 0
 
     def weights(self, image_size: int) -> Tensor:
         side = image_size // _STRIDES[self.stage]
         offsets = (torch.arange(side) + 0.5) / side - 0.5
-        exponents = -0.5 * ((torch.hypot(offsets[:, None], offsets) - self.radius) / self.width) ** 2
+        exponents = -0.5 * ((torch.hypot(offsets[:, None] - self.drop, offsets) - self.radius) / self.width) ** 2
         return exponents.flatten().softmax(dim=0).view(side, side)
 
 
@@ -123,7 +125,10 @@ class Window(NamedTuple):
 _LAYOUTS = {
     "convnext_breast": (6, Window(2, 0, 0.12), Window(2, 0.3, 0.08)),
     "convnext_nodule": (3, Window(1, 0, 0.12), Window(2, 0, 0.12)),
+    "convnext_ultrasound": (3, Window(2, 0, 0.13), Window(2, 0.3, 0.08)),
 }
+_BENEATH = Window(1, 0, 0.13, drop=0.47)
+_AROUND_LESION = 0.2  # of the side, at each edge
 
 
 class ShortConvNeXt(TimmBackbone):
@@ -151,7 +156,14 @@ class ShortConvNeXt(TimmBackbone):
         maps = [self.model.stem(self._normalize(image))]
         for stage in self.model.stages:
             maps.append(stage(maps[-1]))
-        first, last = maps[1 + self.first_stage] * self.first_window, maps[-1] * self.last_window
+        return self._pool(maps[1:])
+
+    def _pool(self, maps: list[Tensor]) -> Tensor:
+        """From each stage's output to the features."""
+        return self._window_means(maps)
+
+    def _window_means(self, maps: list[Tensor]) -> Tensor:
+        first, last = maps[self.first_stage] * self.first_window, maps[-1] * self.last_window
         return torch.cat([first.sum(dim=[2, 3]), last.sum(dim=[2, 3])], dim=1)
 
     def _create_encoder(self) -> Any:
@@ -169,3 +181,25 @@ class ShortConvNeXt(TimmBackbone):
 
     def _left_out(self) -> list[str]:
         return ["head", "stages.3", *(f"stages.2.blocks.{index}" for index in range(self.blocks, _THIRD_STAGE_BLOCKS))]
+
+
+class UltrasoundConvNeXt(ShortConvNeXt):
+    """It also pools beneath the lesion, for shadowing and enhancement, and takes each feature's peak within it.
+
+    A mean would dilute what is seen in one spot alone, such as a calcification or one lobule of the margin.
+    """
+
+    beneath_window: Tensor
+
+    def __init__(self, layout: str, *, image_size: int) -> None:
+        super().__init__(layout, image_size=image_size)
+        self.beneath_stage = _BENEATH.stage
+        self.border = round(_AROUND_LESION * len(self.last_window))
+        self.num_features += _CHANNELS[-1] + _CHANNELS[_BENEATH.stage]
+        self.register_buffer("beneath_window", _BENEATH.weights(image_size), persistent=False)
+
+    def _pool(self, maps: list[Tensor]) -> Tensor:
+        end = maps[-1].shape[-1] - self.border
+        peaks = maps[-1][:, :, self.border : end, self.border : end].amax(dim=[2, 3])
+        beneath = (maps[self.beneath_stage] * self.beneath_window).sum(dim=[2, 3])
+        return torch.cat([self._window_means(maps), peaks.to(beneath.dtype), beneath], dim=1)
