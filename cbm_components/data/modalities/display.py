@@ -29,7 +29,7 @@ class Plane:
 
     Attributes:
         placement: From a pixel's column and row to the world's x and y, in the order of a canvas transform.
-        crop: The center and side of the square that the model sees.
+        crop: The center and side of the square that the model sees, and its height if it is stretched.
         window: The level and width to start with.
         stack: For a scan, this slice's `index` from the feet, the `lesion`'s, their `count`, and its `z`.
         unit: That of the values, if they mean the same in every image.

@@ -94,8 +94,8 @@ export async function scroll(slices) {
 function recenter() {
   plane = lesion.first;
   wantedIndex = plane.stack?.index;
-  const [x, y, side] = plane.crop;
-  view = { x, y, side: side * (plane.stack ? 2 : 1.25) };
+  const [x, y, ...sides] = plane.crop;
+  view = { x, y, side: Math.max(...sides) * (plane.stack ? 2 : 1.25) };
   paint();
 }
 
@@ -129,8 +129,8 @@ function draw() {
   context.imageSmoothingQuality = "high";
   context.drawImage(grey, 0, 0);
   context.restore();
-  const [x, y, side] = plane.crop;
-  const square = [x - side / 2, y - side / 2, side, side];
+  const [x, y, side, tall = side] = plane.crop;
+  const square = [x - side / 2, y - tall / 2, side, tall];
   const isOnLesion = plane.stack?.index === plane.stack?.lesion;
   if (overlay && isOnLesion) context.drawImage(overlay, ...square);
   Object.assign(context, { strokeStyle: isOnLesion ? "#e5c55cb0" : "#8a96a360", lineWidth: 1 / scale });
