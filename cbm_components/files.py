@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from types import SimpleNamespace
 from typing import Any, TextIO
 
 from cbm_components.errors import InputError
@@ -102,7 +103,8 @@ def write_csv(stream: TextIO, columns: Sequence[str], rows: Iterable[Mapping[str
     def inert(cell: Any) -> Any:
         return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
 
-    writer = csv.writer(stream, lineterminator="\n")
+    # Python 3.11 quotes a cell with a lone carriage return only if rows end in one too, so that one is cut afterwards.
+    writer = csv.writer(SimpleNamespace(write=lambda row: stream.write(row.removesuffix("\r\n") + "\n")))
     writer.writerow(map(inert, columns))
     writer.writerows([inert(row[column]) for column in columns] for row in rows)
 

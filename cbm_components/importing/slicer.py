@@ -112,6 +112,5 @@ def read_fcsv(path: Path, _: Choices) -> Findings:
 def _finding(path: Path, place: str, center: Cells, label: str, description: str, problem: str = "") -> Finding:
     """A markup does not name its scan, so its own file stands for that."""
     place += f" ({label!r:.100})" if label else ""
-    # Python 3.11 writes a lone carriage return without quotation marks, and it would end the row.
-    others: Cells = {"label": "\n".join(label.splitlines()), "description": "\n".join(description.splitlines())}
+    others: Cells = {"label": label, "description": description}
     return Finding(path, place, str(path), center, others, "" if center else problem or _NOT_PLACED)
