@@ -2,6 +2,7 @@ import re
 import tracemalloc
 import zipfile
 
+import nibabel
 import numpy as np
 import pytest
 from nibabel.affines import apply_affine, from_matvec
@@ -78,6 +79,23 @@ def test_a_mask_may_be_cropped_finer_turned_and_flipped(series, save, kind):
     labels = np.zeros((8, 12, 11), np.int16)
     labels[1:6, 2:9, 2:8] = 700
     assert locate(series, save(kind, labels, affine)).center == pytest.approx(FIRST, abs=1e-4)
+
+
+@pytest.mark.parametrize("stored", [np.uint8, np.int16])
+def test_labels_that_nibabel_scaled_to_fit_a_header_are_whole_again(series, tmp_path, two, stored):
+    path = masks.save_array(tmp_path / "mask.nii", two.astype(float), AFFINE)
+    nibabel.save(nibabel.load(path), scaled := path.with_name("scaled.nii"), dtype=stored)
+    assert not np.array_equal(nibabel.load(scaled).get_fdata().T, two)
+    assert [locate(series, scaled, label).center for label in (1, 2)] == [FIRST, SECOND]
+    with refused("holds 2 labels: 1, 2."):
+        locate(series, scaled)
+
+
+def test_probabilities_are_refused_with_a_label_too(series, tmp_path, one):
+    probabilities = one * np.float32(0.7)
+    probabilities[2, 8, 7] = 1
+    with refused("values such as 0.7"):
+        locate(series, masks.save_array(tmp_path / "mask.nii", probabilities, AFFINE), 1)
 
 
 def test_a_mask_that_is_one_voxel_wide_keeps_its_place(series, save):
@@ -159,6 +177,7 @@ def test_a_dicom_mask_picks_its_series_and_fits_no_other(series, save, one, tmp_
         (0, AFFINE, "is empty"),
         (0.4, AFFINE, "values such as 0.4, like an image or a map of probabilities"),
         (-800, AFFINE, "values such as -800"),
+        (1.5, AFFINE, "values such as 1.5"),
         (np.nan, AFFINE, "values such as nan"),
         (1, np.eye(4), "1 mm voxels at the origin"),
         (1, np.diag([-1, -1, 1, 1]) @ AFFINE, "at (-8.4, -6.6, -14), outside the scan"),

@@ -68,11 +68,11 @@ def _parts(
         return lambda value: by_value.get((layer, value), Segment(value, layer=layer))
 
     value = wanted and next((value for (_, value), one in by_value.items() if one == wanted), wanted.number)
+    is_placed = array.is_placed
     for plane, affine in _planes(array):
         affine[:, 3] -= affine[:, :2] @ corner
         for layer in [wanted.layer] if wanted else range(plane.shape[2]):
-            placement = affine if array.is_placed else None
-            yield from labeled_parts(plane[..., layer], placement, value, segment_in(layer), corner)
+            yield from labeled_parts(plane[..., layer], affine if is_placed else None, value, segment_in(layer), corner)
 
 
 def _flaw(array: StoredArray, scan: Volume) -> str:

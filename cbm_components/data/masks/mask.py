@@ -11,6 +11,8 @@ from cbm_components.data.images import Picture, Volume
 from cbm_components.errors import InputError
 
 _MOST_LABELS = 1000  # in one slice
+# nibabel packs floats into a header's integer type with a slope, so that in 8 bits the label 1 may come back as 1.004.
+_NEARLY_WHOLE = 0.05
 
 
 class Segment(NamedTuple):
@@ -68,6 +70,8 @@ def labeled_parts(
     corner: Sequence[int] = (0, 0),
 ) -> Parts:
     """The parts in a slice of shape (rows, columns), in which 0 is the background and any other value a label."""
+    if labels.dtype.kind == "f" and labels.any():
+        labels = _rounded(labels)
     if wanted is not None:
         labels = labels == wanted
     if not labels.any():
@@ -83,15 +87,26 @@ def is_default(affine: np.ndarray) -> bool:
     return np.allclose(np.abs(affine), np.eye(4))
 
 
-def _values(labels: np.ndarray) -> list[int]:
-    # Only where a run of equal values starts, which spares sorting them all.
-    flat = labels.ravel()
-    values = np.unique(np.append(flat[1:][flat[1:] != flat[:-1]], flat[0])).astype(float)
-    if len(odd := values[(values < 0) | (values != values.round()) | np.isinf(values)]):
+def _rounded(labels: np.ndarray) -> np.ndarray:
+    whole = labels.round()
+    with np.errstate(invalid="ignore"):  # of infinities
+        _refuse_values(labels[np.abs(labels - whole) > _NEARLY_WHOLE])
+    return whole
+
+
+def _refuse_values(odd: np.ndarray) -> None:
+    if len(odd):
         raise InputError(
             f"holds values such as {odd[0]:g}, like an image or a map of probabilities. Give a mask with 0 for the "
             "background and a whole number for each lesion."
         )
+
+
+def _values(labels: np.ndarray) -> list[int]:
+    # Only where a run of equal values starts, which spares sorting them all.
+    flat = labels.ravel()
+    values = np.unique(np.append(flat[1:][flat[1:] != flat[:-1]], flat[0])).astype(float)
+    _refuse_values(values[(values < 0) | ~np.isfinite(values)])
     if len(values) > _MOST_LABELS:
         raise InputError(f"holds {len(values):,} different values, like an image. Give the lesion's mask.")
     return [int(value) for value in values if value]
