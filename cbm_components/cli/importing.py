@@ -42,7 +42,7 @@ def _import(options: Namespace) -> None:
     imported = import_manifest(options.files, options.images, output, choices, overwrite=options.overwrite)
     print(f"Wrote {imported.lesions:,} of {imported.lesions + len(imported.left_out):,} lesions to {output}.")
     for file, scan in imported.assumed.items():
-        print(f"Took {scan} for {file}, as the only scan there.")
+        print(f"Took {scan} for {file}, since no scan has that file's name.")
     for line in imported.omissions():
         print(line)
     if imported.left_out:

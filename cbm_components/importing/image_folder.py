@@ -4,27 +4,28 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from cbm_components.data.images import SUFFIXES, plain_pictures
-from cbm_components.data.images.dicom_files import START_BYTES, starts_as_dicom, walk_folders
+from cbm_components.data.images.dicom_files import find_dicom_files, walk_folders
 from cbm_components.errors import InputError, listed
 
 _DICOM = (".dcm", ".dicom")
 _PICTURES = (*plain_pictures.SUFFIXES, *_DICOM)
 _VOLUMES = (*(suffix for suffix in SUFFIXES if suffix not in _PICTURES), ".zip")
 _SUFFIX = re.compile(f"({'|'.join(map(re.escape, (*_PICTURES, *_VOLUMES, '.mrk.json', '.fcsv')))})$", re.IGNORECASE)
-# Masks that lie among scans: Slicer's segmentations, and LUNA16's lungs, which have the very names of their scans.
-_MASKS = (".seg.nrrd", ".seg.nhdr", "seg-lungs-luna16")
+# Masks that lie among scans: those that Slicer saves, and LUNA16's lungs, which have the very names of their scans.
+_MASKS = (".seg.nrrd", ".seg.nhdr", "-label.nrrd", "seg-lungs-luna16")
 
 
 class Match(NamedTuple):
     """An image's path from `ImageFolder.top`, with forward slashes, or else why there is none.
 
     Attributes:
-        is_assumed: Whether it was taken only for being the one scan there.
+        is_assumed: Whether it was taken for where it lies, and not for its name.
     """
 
     image: str = ""
@@ -94,19 +95,20 @@ class ImageFolder:
         return matches
 
     def of_markups(self, files: Collection[str]) -> dict[str, Match]:
-        """The scan with the file's name. Or else the only one near it, unless another file has that scan's name."""
+        """The scan with the file's name, or else the only one near it, or else the only one there is.
+
+        A scan that one file finds is not given to another that only a later of these ways leads to.
+        """
         named = {file: self._scans_named(bare_name(Path(file).name)) for file in files}
-        taken = {scans[0] for scans in named.values() if len(scans) == 1}
+        near = {file: self._scans_near(_absolute(Path(file).parent)) for file in files}
+        by_name, by_place = ({scans[0] for scans in found.values() if len(scans) == 1} for found in (named, near))
         matches = {}
         for file, scans in named.items():
-            folder, name = _absolute(Path(file).parent), bare_name(Path(file).name)
-            is_inside = folder.is_relative_to(self._root)
-            beside = self._scans_under.get(folder.relative_to(self.top).as_posix(), []) if is_inside else []
-            nearby = beside or self._scans
-            if not scans and len(nearby) == 1 and nearby[0] not in taken:
+            name, nearby = bare_name(Path(file).name), near[file] or self._scans
+            if scans:
+                matches[file] = self._only([scan for scan in scans if scan in near[file]] or scans, name)
+            elif len(nearby) == 1 and nearby[0] not in by_name and (near[file] or nearby[0] not in by_place):
                 matches[file] = Match(nearby[0], is_assumed=True)
-            elif scans:
-                matches[file] = self._only([scan for scan in scans if scan in beside] or scans, name)
             else:
                 remedy = "Name the markups after their scan, or import them alone with that scan as --images."
                 others = (
@@ -141,21 +143,21 @@ class ImageFolder:
 
     @cached_property
     def _scans(self) -> list[str]:
-        """Volume files, zips, and the folders that hold DICOM files."""
+        """Volume files, zips, and the folders that hold DICOM images."""
         if self._root.is_file():
             return [] if self._root.name.lower().endswith(plain_pictures.SUFFIXES) else [self._root.name]
         folders = [
-            folder for folder, names in self._files.items() if any(self._is_dicom(folder, name) for name in names)
+            folder
+            for folder, names in self._files.items()
+            if any(_is_dicom_image(self.top / folder / name) for name in names)
         ]
         return self._files_with(_VOLUMES) + folders
 
-    def _is_dicom(self, folder: str, name: str) -> bool:
-        if name.lower().endswith(_DICOM):
-            return True
-        if _SUFFIX.search(name) or name == "DICOMDIR" or not (path := self.top / folder / name).is_file():
-            return False
-        with path.open("rb") as file:
-            return starts_as_dicom(file.read(START_BYTES))
+    def _scans_near(self, folder: Path) -> list[str]:
+        """Those in a folder, or else those that have its name."""
+        is_inside = folder.is_relative_to(self._root)
+        beside = self._scans_under.get(folder.relative_to(self.top).as_posix()) if is_inside else None
+        return beside or self._scans_named(folder.name)
 
     def _scans_named(self, name: str) -> list[str]:
         """Those of that name, or else those in a folder of that name."""
@@ -189,6 +191,16 @@ def _absolute(path: Path) -> Path:
 
 def _is_wanted(name: str) -> bool:
     return not (name.startswith(".") or name == "lost+found" or name.lower().endswith(_MASKS))
+
+
+def _is_dicom_image(path: Path) -> bool:
+    """Archives put a scan's segmentations, structure sets and reports in folders beside its own."""
+    is_named_so = path.name.lower().endswith(_DICOM)
+    if (is_named_so or not _SUFFIX.search(path.name)) and path.is_file():
+        with suppress(InputError):  # predict tells what is wrong with a damaged one
+            header = find_dicom_files(path)[0].read_header(["Rows", "Modality"])
+            return "Rows" in header and header.get("Modality") not in ("SEG", "RTDOSE")
+    return is_named_so
 
 
 def _by_name(paths: Iterable[str]) -> dict[str, list[str]]:

@@ -26,7 +26,7 @@ class Imported:
 
     Attributes:
         left_out: The `file`, `place` and `reason` of each lesion that was asked for and has no row.
-        assumed: The scan of each file that was given one only for its being the one there.
+        assumed: The scan of each file that was given one for where it lies, and not for its name.
     """
 
     lesions: int

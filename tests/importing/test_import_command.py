@@ -13,6 +13,7 @@ from PIL import Image
 from cbm_components import read_manifest
 from cbm_components.cli import main
 from cbm_components.data.images import open_volume
+from tests import masks
 from tests.dicoms import save_series, zip_folder
 from tests.helpers import NODULE, read_rows, save_nifti
 from tests.importing.sources import write_detections, write_fcsv, write_json, write_luna16, write_markups, write_vindr
@@ -94,6 +95,28 @@ def test_markups_go_to_the_scan_of_their_name_or_the_only_one_beside_them():
     assert len(imported("p1.mrk.json", "p5.mrk.json", images="scans/p1.nii.gz")) == 1
 
 
+def test_markups_may_lie_in_a_folder_with_their_scans_name(capsys):
+    touch("scans/p1.nii.gz", "scans/p2/ct.nrrd", "marks/p1/notes", "marks/p2/notes")
+    rows = imported(*(write_markups(f"marks/{name}/F.mrk.json", [(1, 2, 3)]) for name in ("p2", "p1")))
+    assert column(rows, "image") == ["scans/p2/ct.nrrd", "scans/p1.nii.gz"]
+    assert capsys.readouterr().out.count("Took ") == 2
+
+
+def test_markups_whose_scan_is_missing_do_not_get_another_patients():
+    touch("scans/p1/ct.nrrd", "scans/p2/notes")
+    rows = imported(*(write_markups(f"scans/p{n}/F.mrk.json", [(n, 0, 0)]) for n in (2, 1)))
+    assert centers(rows) == [(1, 0, 0)]
+    assert column(read_rows(Path("manifest.exclusions.csv")), "file") == ["scans/p2/F.mrk.json"]
+
+
+@pytest.mark.parametrize("kind", ["BINARY", "RTSTRUCT"])
+def test_masks_beside_a_scan_are_no_second_scan(kind):
+    series, labels = save_series(Path("scans/p1/ct"), np.zeros((2, 4, 4))), np.ones((2, 4, 4), np.uint8)
+    touch("scans/p1/drawn/Segmentation-label.nrrd", "scans/p1/drawn/LICENSE")
+    masks.save_as(kind, Path("scans/p1/drawn"), labels, np.eye(4), masks.headers_of(series))
+    assert column(imported(write_markups("p1.mrk.json", [(1, 2, 3)])), "image") == ["scans/p1/ct"]
+
+
 @pytest.mark.parametrize("system", ["LPS", "RAS"])
 def test_a_box_that_monai_converts_lands_on_its_voxel(system):
     """The detector's bundle converts its boxes with these transforms."""
@@ -171,7 +194,8 @@ def test_text_stays_text_and_paths_lead_to_their_images():
     touch("scans/=ct.nrrd", "far/away/file")
     file = write_markups("F.mrk.json", [{"position": (1, 2, 3), "label": "=1+1", "description": "é\rb"}])
     (row,) = imported(file, output="scans/manifest.csv")
-    assert (row["image"], row["label"], row["description"]) == ("./=ct.nrrd", "'=1+1", "é\nb")
+    assert (row["image"], row["label"]) == ("./=ct.nrrd", "'=1+1")
+    assert ',"é\rb"\n'.encode() in Path("scans/manifest.csv").read_bytes()
     assert row["case_id"].startswith("'=ct_=1+1_")
     Path("link").symlink_to("far/away")
     assert column(imported(file, output="link/manifest.csv"), "image") == ["../../scans/=ct.nrrd"]
