@@ -4,6 +4,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from pydicom import dcmread
@@ -12,7 +13,8 @@ from cbm_components import CTCrop, Partition, load_cohort
 from cbm_components.bundle.trained import TrainedBundle
 from cbm_components.data.collections.lidc_annotations import read_scans
 from cbm_components.data.dataset import LesionDataset, LesionSummary
-from tests.dicoms import zip_folder
+from cbm_components.review.cohort import Cohort
+from tests.dicoms import save_series, zip_folder
 from tests.helpers import NODULE, refused, write_rows
 
 LIDC = TrainedBundle("lidc")
@@ -73,3 +75,26 @@ def test_fine_tuning_validates_on_no_series_that_trained_the_model():
     assert validated <= RECORD.untrained
     assert not len(partition.test)
     assert partition.record.untrained & set(SERIES) == validated
+
+
+@pytest.mark.parametrize("way", ["file", "header"])
+def test_a_review_neither_tests_nor_validates_on_a_series_that_trained_the_model(way, tmp_path):
+    trained = sorted(SERIES.keys() - RECORD.untrained)[:20]
+    uids = [*(SERIES[patient] for patient in trained), *(f"1.2.3.{n}" for n in range(20))]
+    rows = []
+    for n, uid in enumerate(uids):
+        if way == "file":
+            (image := Path(f"{uid}.nii")).write_text(uid)  # dividing the patients reads no voxel
+        else:
+            image = save_series(Path(f"scan{n}"), np.full((1, 2, 2), n), SeriesInstanceUID=uid)
+        rows.append({"case_id": f"n{n}", "patient_id": f"p{n}", "image": image, "malignant": n % 2})
+    write_rows(Path("manifest.csv"), rows)
+
+    def roles(**options):
+        cohort = Cohort(Path("manifest.csv"), [], seed=0, fold=0, **options)
+        return [cohort.roles[row["patient_id"]] for row in rows]
+
+    assert set(roles()[:20]) != {"train"}
+    first, restarted = (roles(record=RECORD, cache=tmp_path) for _ in range(2))
+    assert first == restarted
+    assert (set(first[:20]), set(first[20:])) == ({"train"}, {"train", "validation", "test"})
