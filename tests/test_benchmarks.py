@@ -224,6 +224,27 @@ def test_prediction(benchmark, pristine_run, scan):
     )
 
 
+def test_marks(benchmark, nodule_model, mass_model, allocator):
+    tiny = {"REPEATS": 1, "SCANS": [(18, 64, 64)], "PICTURES": [(320, 340)], "LESIONS": [12], "run_process": run_here}
+    lines = benchmark("marks", "--ct", nodule_model, "--picture", mass_model, reuse_freed_memory=allocator, **tiny)
+
+    def alike(*names):
+        """Forms of one lesion, which have the score of the first."""
+        score = next(line for line in lines if line.startswith(f"  {names[0]} ")).split()[-1]
+        return [rf"  {name}{TIME} [\d.]+ times as long, malignancy {score}" for name in names]
+
+    masks = ".nii|.nii.gz|.nrrd|.mha|.seg.nrrd|SEG|SEG, label map|RTSTRUCT|.nrrd, 16 bits"
+    by_mask, size = alike("point", *masks.split("|")), "18 slices of 64 by 64"
+    assert_lines(
+        lines,
+        *("tuned", f"Masks of {size}, on DICOM", *by_mask, f"Masks of {size}, on .nii", *by_mask),
+        *(f"In memory, {size}", *alike("file", "nibabel", "SimpleITK", "MetaTensor", "array")),
+        *("A PNG of 320 by 340", *alike("box", "mask, grey", "mask, RGBA", "mask, red", "PIL image", "array")),
+        "cbm import",
+        *(f"  {name}{TIME} Wrote 12 of 12 .*" for name in (".mrk.json", "detections", "LUNA16", "VinDr-Mammo")),
+    )
+
+
 def test_commands(benchmark, pristine_run, cohort):
     # These three have no tiny size, and tests of their own. Their arguments are still checked.
     with (
