@@ -12,6 +12,7 @@ import tempfile
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
+from timeit import timeit
 from typing import Any
 
 import nibabel
@@ -21,7 +22,7 @@ from monai.transforms import LoadImage
 from PIL import Image
 
 from benchmarks.harness.processes import CBM, run_process
-from benchmarks.harness.timing import print_time, seconds_for
+from benchmarks.harness.timing import print_time
 from cbm_components import load_model, reuse_freed_memory
 from tests import dicoms, masks
 from tests.importing import sources
@@ -42,7 +43,8 @@ def compare(title: str, forms: Mapping[str, Callable[[], Any]]) -> None:
     """Each form beside the first. They take turns, so that a busy moment slows them all."""
     print(title)
     scores = {name: explain().malignancy for name, explain in forms.items()}  # which also warms each up
-    rounds = [{name: seconds_for(explain) for name, explain in forms.items()} for _ in range(REPEATS)]
+    # timeit pauses the garbage collector, whose full pass would fall on the same form in every round.
+    rounds = [{name: timeit(explain, number=1) for name, explain in forms.items()} for _ in range(REPEATS)]
     medians = {name: statistics.median(times[name] for times in rounds) for name in forms}
     baseline = next(iter(medians.values()))
     for name, seconds in medians.items():
