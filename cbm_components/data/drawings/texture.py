@@ -23,7 +23,7 @@ def clouds(rng: np.random.Generator, shape: Shape, slope: float = 3, largest: fl
 
 
 def blotches(rng: np.random.Generator, shape: Shape, size: float) -> np.ndarray:
-    """Smooth noise in a plane with deviation near 1, in patches about `size` across. Large ones cost next to nothing."""
+    """Smooth noise in a plane with deviation near 1, in patches about `size` across. Large ones cost little."""
     return resized(rng.standard_normal([round(side / size) + 2 for side in shape], dtype=np.float32), shape)
 
 
