@@ -1,12 +1,14 @@
 """Fast random fields and strokes, from which every kind of tissue is drawn. Lengths are in pixels."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 from PIL import Image
 from scipy import fft, ndimage
 
 Shape = tuple[int, ...]
+
+_CELLS, _STEPS = 128, 8  # the side of the tile of noise that streaks are read from, and the samples in each cell
 
 
 def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
@@ -20,6 +22,21 @@ def clouds(rng: np.random.Generator, shape: Shape, slope: float = 3, largest: fl
     gain = np.maximum(_frequencies(padded), np.float32(1 / min(largest, max(padded)))) ** np.float32(-slope / 2)
     spectrum = rng.standard_normal((*gain.shape, 2), dtype=np.float32).view(np.complex64)[..., 0] * gain
     return standardized(fft.irfftn(spectrum, padded)[tuple(map(slice, shape))])
+
+
+def fibres(rng: np.random.Generator, shape: Shape, width: float, length: float, angle: float) -> np.ndarray:
+    """Noise in a plane with deviation 1, in streaks of about this width and length that wander about one direction."""
+    y, x = np.indices(shape, dtype=np.float32)
+    cos, sin = np.float32(np.cos(angle)), np.float32(np.sin(angle))
+    across = y * cos - x * sin + 0.1 * length * blotches(rng, shape, length)
+    return streaks(rng, (x * cos + y * sin) / length, across / width)
+
+
+def streaks(rng: np.random.Generator, along: np.ndarray, across: np.ndarray) -> np.ndarray:
+    """Noise with deviation 1 in any pair of coordinates, which changes over about one unit of each."""
+    left, top = rng.integers(_CELLS * _STEPS, size=2)
+    wrap = _CELLS * _STEPS - 1
+    return np.asarray(_tile()[((across * _STEPS).astype(int) + top) & wrap, ((along * _STEPS).astype(int) + left) & wrap])
 
 
 def blotches(rng: np.random.Generator, shape: Shape, size: float) -> np.ndarray:
@@ -63,6 +80,13 @@ def strokes(shape: Shape, points: np.ndarray, strengths: np.ndarray | float = 1)
     shares = np.stack([(1 - right) * (1 - down), right * (1 - down), (1 - right) * down, right * down]) * ink
     canvas = np.bincount(corners.ravel(), shares.ravel(), (rows + 2) * width)
     return canvas.reshape(rows + 2, width)[1:-1, 1:-1].astype(np.float32)
+
+
+@cache
+def _tile() -> np.ndarray:
+    side = _CELLS * _STEPS
+    spectrum = fft.rfft2(np.random.default_rng(0).standard_normal((side, side), dtype=np.float32))
+    return standardized(fft.irfft2(ndimage.fourier_gaussian(spectrum, _STEPS / 2.5, n=side))).astype(np.float32)
 
 
 @lru_cache(maxsize=64)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit
 
-from cbm_components.data.drawings.texture import Shape, blotches, blurred, clouds, curves, resized, strokes
+from cbm_components.data.drawings.texture import Shape, blotches, blurred, clouds, curves, fibres, resized, strokes
 
 GREY_OF_FAT = 0.25
 GREY_PER_MM = 0.015  # for each millimetre of gland that takes the place of fat along the ray
@@ -11,7 +11,8 @@ GREY_PER_MM = 0.015  # for each millimetre of gland that takes the place of fat 
 _FINEST_MM = 0.12
 _LONGEST_SIDE = 192  # in pixels: tissue is smooth, so a larger picture is drawn coarsely and enlarged
 # Ligaments and ducts, bundles of them, and vessels: number per square cm, length, width and depth along the ray in mm.
-_STRANDS = ((9, 9, 0.3, 0.7), (2.5, 14, 0.7, 1.0), (0.12, 45, 1.5, 2.0))
+_STRANDS = ((12, 9, 0.35, 0.6), (2.5, 14, 0.8, 0.9), (0.1, 40, 1.5, 1.5))
+_FIBRES = ((2.0, 9.0), (0.6, 4.0))  # the width and length in mm of sheets of gland, and of the ducts in them
 
 
 def breast_tissue(rng: np.random.Generator, shape: Shape, pixel_mm: float, density: float) -> np.ndarray:
@@ -23,9 +24,11 @@ def gland_mm(rng: np.random.Generator, shape: Shape, pixel_mm: float, density: f
     """How much gland and fibre each ray crosses."""
     shrink = max(1, _FINEST_MM / pixel_mm, max(shape) / _LONGEST_SIDE)
     grid, mm = tuple(max(2, round(side / shrink)) for side in shape), pixel_mm * shrink
-    share = expit(4 * (density - 0.45) + blotches(rng, grid, 14 / mm) + 0.6 * clouds(rng, grid, 3.4, 20 / mm))
-    gland = 20 * share + (0.5 + share) * clouds(rng, grid, rng.uniform(2.6, 3.2), 10 / mm)
     to_nipple = rng.uniform(0, np.pi)
+    sheets, ducts = (fibres(rng, grid, wide / mm, long / mm, to_nipple + rng.normal(0, 0.3)) for wide, long in _FIBRES)
+    share = expit(4 * (density - 0.55) + 0.8 * blotches(rng, grid, 14 / mm) + rng.uniform(0.1, 0.4) * sheets)
+    mottle = clouds(rng, grid, rng.uniform(2.8, 3.4), 12 / mm) + rng.uniform(0.1, 0.4) * ducts
+    gland = 20 * share + (0.6 + 0.8 * share) * mottle
     strands = sum(_strands(rng, grid, mm, to_nipple, *kind) for kind in _STRANDS)
     return resized(gland + strands * (1.2 - 0.5 * share), shape)
 
