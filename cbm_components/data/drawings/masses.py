@@ -5,7 +5,16 @@ from scipy.special import expit
 
 from cbm_components.data.drawings.base import Concepts, Drawing, Subject
 from cbm_components.data.drawings.contours import ANGLES, Polar, ellipse, lobes, pick, ripples, sectors, shown
-from cbm_components.data.drawings.texture import blotches, blurred, clouds, curves, log_uniform, streaks, strokes
+from cbm_components.data.drawings.texture import (
+    blotches,
+    blurred,
+    clouds,
+    curves,
+    log_uniform,
+    standardized,
+    streaks,
+    strokes,
+)
 from cbm_components.data.drawings.tissue import gland_mm
 
 _SIDE = 160  # the longer side of a drawing, in pixels
@@ -24,8 +33,8 @@ _WEIGHTS = {
 _SHAPES = tuple(_WEIGHTS)
 # For each shape, the range of its diameter in mm and of its length over its width.
 _SIZES = {
-    "round": ((7, 26), (1, 1.15)),
-    "oval": ((7, 26), (1.25, 1.8)),
+    "round": ((7, 26), (1, 1.25)),
+    "oval": ((7, 26), (1.25, 1.7)),
     "lobulated": ((8, 30), (1.1, 1.6)),
     "irregular": ((9, 30), (1.05, 1.7)),
     "architectural_distortion": ((14, 34), (1, 1.6)),
@@ -35,7 +44,7 @@ _SIZES = {
 }
 _NOT_MASSES = {"architectural_distortion", "focal_asymmetric_density", "asymmetric_breast_tissue"}
 # The width over which each margin fades, as a share of the radius.
-_FADE = {"circumscribed": 0.02, "obscured": 0.14, "microlobulated": 0.05, "ill_defined": 0.2, "spiculated": 0.14}
+_FADE = {"circumscribed": 0.05, "obscured": 0.14, "microlobulated": 0.08, "ill_defined": 0.2, "spiculated": 0.14}
 
 
 def _choose(rng: np.random.Generator, malignant: bool) -> Concepts:
@@ -57,6 +66,8 @@ def _draw(rng: np.random.Generator, concepts: Concepts) -> Drawing:
     margins = sectors(rng, shown(concepts, _MARGINS))
     diameters, elongations = np.mean([_SIZES[name] for name in shapes or ["oval"]], axis=0)
     radius = log_uniform(rng, *diameters) / 2
+    if "microlobulated" in margins:  # it takes a larger mass to hold many lobules of a few millimetres
+        radius *= 1.25
     contour = radius * _contour(rng, shapes, margins, rng.uniform(*elongations))
     grid, pixel_mm = _frame(rng, contour)
     reach = grid.distance / grid.spread(contour)  # 1 on the contour
@@ -65,13 +76,17 @@ def _draw(rng: np.random.Generator, concepts: Concepts) -> Drawing:
     places |= {name: (abs(reach - 1) < 0.2) & (grid.spread(arc) > 0.5) for name, arc in margins.items()}
 
     tissue = gland_mm(rng, grid.shape, pixel_mm, density)
-    depth = (2 * radius) ** 0.7 * log_uniform(rng, 0.7, 2.0) * (1 - 0.4 * density)  # it stands out less from gland
-    fade = sum(_FADE[name] * arc for name, arc in margins.items()) + 0.01 + 0 * ANGLES
-    lesion = _body(rng, reach, grid.spread(fade * np.exp(0.4 * ripples(rng, 20))), radius / pixel_mm)
+    depth = (2 * radius) ** 0.7 * log_uniform(rng, 0.8, 3.2) * (1 - 0.4 * density)  # it stands out less from gland
+    is_mass = not (shapes and _NOT_MASSES.issuperset(shapes))
+    fade = (0.01 + sum(_FADE[name] * arc for name, arc in margins.items())) * np.exp(0.4 * ripples(rng, 20))
+    lesion = _body(rng, reach, grid.spread(fade if is_mass else 2 * fade), radius / pixel_mm)
+    strands = tissue - blurred(tissue, 8)
+    if is_mass:  # it takes the place of some of the tissue along the ray
+        tissue -= rng.uniform(0.1, 0.6) * lesion * strands
+    else:  # more of the breast's own tissue, with fat interspersed
+        lesion *= 0.85 + 0.09 * standardized(strands) + 0.15 * blotches(rng, grid.shape, _SIDE / 7)
     if "irregular" in shapes:
         lesion *= 1 + 0.12 * blotches(rng, grid.shape, 0.4 * radius / pixel_mm)
-    if _NOT_MASSES.issuperset(shapes) and shapes:
-        lesion = _island(rng, reach, tissue)
     if "lymph_node" in shapes:
         lesion *= 1 - rng.uniform(0.3, 0.7) * _hilum(rng, grid, contour)
     if "obscured" in margins:
@@ -81,9 +96,9 @@ def _draw(rng: np.random.Generator, concepts: Concepts) -> Drawing:
     if "spiculated" in margins:
         spicules = _spicules(rng, grid, pixel_mm, contour, margins["spiculated"])
         places["spiculated"] |= (spicules > 0.1) & ~outline
-        lesion += spicules + 0.06 * _rays(rng, grid, reach) * grid.spread(margins["spiculated"])
+        lesion += spicules + 0.03 * _rays(rng, grid, reach) * grid.spread(margins["spiculated"])
     if "architectural_distortion" in shapes:
-        lesion += 0.12 * _rays(rng, grid, 2 * reach) + _spicules(rng, grid, pixel_mm, contour / 2, 1 + 0 * ANGLES)
+        lesion += 0.06 * _rays(rng, grid, 2 * reach) + _spicules(rng, grid, pixel_mm, contour / 2, 1 + 0 * ANGLES)
     pixels = _film(rng, tissue + depth * lesion, grid, pixel_mm, density)
     return Drawing(pixels, pixel_mm, outline, concepts, places)
 
@@ -93,19 +108,20 @@ def _contour(
 ) -> np.ndarray:
     bulge = 0.025 * ripples(rng, 20)
     if "lobulated" in shapes:
-        bulge += rng.uniform(0.15, 0.35) * lobes(rng, int(rng.integers(3, 6)))
+        bulge += rng.uniform(0.12, 0.28) * lobes(rng, int(rng.integers(3, 6)))
     if {"irregular", *_NOT_MASSES}.intersection(shapes):
         bulge += rng.uniform(0.08, 0.17) * ripples(rng, 12) + 0.04 * ripples(rng, 4)
     if "microlobulated" in margins:
-        bulge += rng.uniform(0.1, 0.18) * lobes(rng, int(rng.integers(10, 20))) * margins["microlobulated"]
+        bulge += rng.uniform(0.07, 0.14) * lobes(rng, int(rng.integers(10, 20))) * margins["microlobulated"]
     return np.asarray(ellipse(elongation, rng.uniform(0, np.pi)) * np.exp(bulge))
 
 
 def _frame(rng: np.random.Generator, contour: np.ndarray) -> tuple[Polar, float]:
     """The box around the contour, with the uneven room that a reader's outline leaves on each side."""
     x, y = contour * np.cos(ANGLES), contour * np.sin(ANGLES)
-    room = 1 + contour.mean() * rng.uniform(0.05, 0.4) * rng.uniform(0.3, 1.7, 4)
-    left, top, right, bottom = np.array([x.min(), y.min(), x.max(), y.max()]) + room * [-1, -1, 1, 1]
+    tight = np.array([-x.min(), -y.min(), x.max(), y.max()])
+    sides = 1 + (tight + tight.mean()) / 2 * (rng.uniform(1, 1.3) + rng.normal(0, 0.13, 4))
+    left, top, right, bottom = np.maximum(sides, tight + 0.3) * [-1, -1, 1, 1]
     pixel_mm = float(max(right - left, bottom - top) / _SIDE)
     columns, rows = (np.arange(round(length / pixel_mm)) * pixel_mm for length in (right - left, bottom - top))
     return Polar(left + columns, top + rows), pixel_mm
@@ -114,16 +130,9 @@ def _frame(rng: np.random.Generator, contour: np.ndarray) -> tuple[Polar, float]
 def _body(rng: np.random.Generator, reach: np.ndarray, fade: np.ndarray, radius_pixels: float) -> np.ndarray:
     """The path through a flattened ball, 1 at its middle. Where its margin fades, it also frays into the tissue."""
     frayed = reach + 0.5 * fade * clouds(rng, reach.shape, 3, radius_pixels / 2)
-    dome = rng.uniform(0.4, 0.7)
+    dome = rng.uniform(0.25, 0.8)
     fade = fade + (0.15 - fade) * (1 - reach).clip(0, 1) ** 2  # so that no direction shows at the middle
     return np.asarray(expit(2 * (1 - frayed) / fade) * (1 - dome * np.minimum(reach, 1) ** 2))
-
-
-def _island(rng: np.random.Generator, reach: np.ndarray, tissue: np.ndarray) -> np.ndarray:
-    """More of the breast's own tissue, with fat interspersed and no convex border."""
-    strands = tissue - blurred(tissue, 8)
-    mottle = 0.15 * strands / strands.std() + 0.2 * blotches(rng, reach.shape, _SIDE / 7)
-    return np.asarray(expit(5 * (0.85 - reach)) * (0.6 + mottle))
 
 
 def _hilum(rng: np.random.Generator, grid: Polar, contour: np.ndarray) -> np.ndarray:
@@ -145,7 +154,7 @@ def _spicules(rng: np.random.Generator, grid: Polar, pixel_mm: float, roots: np.
         lengths = roots[at] * rng.uniform(0.8, 1.8, count)
         points = curves(rng, starts / pixel_mm, rng.normal(ANGLES[at], 0.15), lengths / pixel_mm, bend=0.15)
         taper = np.sin(np.linspace(0, np.pi, points.shape[1]))
-        strengths = rng.uniform(0.05, 0.25, (count, 1)) * taper * width_mm / pixel_mm
+        strengths = rng.uniform(0.03, 0.16, (count, 1)) * taper * width_mm / pixel_mm
         lines += blurred(strokes(grid.shape, points, strengths), width_mm / pixel_mm / 2.5)
     return lines
 
@@ -158,8 +167,9 @@ def _rays(rng: np.random.Generator, grid: Polar, reach: np.ndarray) -> np.ndarra
 
 def _film(rng: np.random.Generator, gland: np.ndarray, grid: Polar, pixel_mm: float, density: float) -> np.ndarray:
     """Grey, with what any crop may hold whatever its lesion: a slope, a stray calcification, and the film's grain."""
-    slope = rng.normal(size=2) * log_uniform(rng, 0.04, 0.5)  # the breast thins towards the skin
-    gland = gland + np.float32(slope[0]) * grid.x + np.float32(slope[1]) * grid.y
+    slope = rng.normal(size=2) * log_uniform(rng, 0.06, 0.7)  # the breast thins towards the skin
+    ramp = np.float32(slope[0]) * grid.x + np.float32(slope[1]) * grid.y
+    gland = gland + ramp - rng.uniform(0, 1) * ramp.clip(max=0) ** 2 / np.ptp(ramp) * 2
     if rng.random() < 0.25:
         for _ in range(rng.integers(1, 5)):
             x, y, size_mm = rng.choice(grid.x.ravel()), rng.choice(grid.y.ravel()), log_uniform(rng, 0.12, 0.5)
@@ -167,9 +177,10 @@ def _film(rng: np.random.Generator, gland: np.ndarray, grid: Polar, pixel_mm: fl
     grain = rng.standard_normal(grid.shape, dtype=np.float32)
     grain = 0.5 * grain + 1.5 * blurred(grain, max(0.5, 0.08 / pixel_mm))
     # Film is grainiest where it is darkest, which is behind fat, and a larger pixel averages more grains.
-    gland = gland + grain * log_uniform(rng, 0.03, 0.09) * (1.2 - 0.5 * density) / pixel_mm
+    darkness = 1.5 - 0.5 * density - 0.6 * (gland - gland.min()) / np.ptp(gland)
+    gland = gland + grain * darkness * log_uniform(rng, 0.025, 0.075) / pixel_mm
     grey = (gland - gland.min()) / np.ptp(gland)
-    return np.asarray(grey ** log_uniform(rng, 0.7, 1.3), dtype=np.float32)
+    return np.asarray(grey ** log_uniform(rng, 0.6, 1.3), dtype=np.float32)
 
 
 MASS = Subject((*_SHAPES, *_MARGINS, "breast_density"), _choose, _draw)

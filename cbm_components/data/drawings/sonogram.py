@@ -17,14 +17,15 @@ def breast_echoes(
     muscle = expit((level - muscle_mm) / 0.3)
     lobules = streaks(rng, x_mm / rng.uniform(6, 14), level / rng.uniform(2, 5))
     gland = expit((level + 1.5 * lobules - rng.uniform(3, 11)) / 0.4) * (1 - muscle)
-    gland *= expit(3 * (lobules + rng.uniform(-0.8, 2)))  # what is left out is lobules of fat
-    sheets = streaks(rng, x_mm / rng.uniform(2, 5), level / rng.uniform(0.35, 0.7))
-    fascia = (streaks(rng, x_mm / rng.uniform(7, 16), level / 0.45) - 0.9).clip(0)
-    echoes = rng.uniform(5, 10) * skin + gland * (rng.uniform(4, 11) + 1.8 * sheets) + 0.9 * sheets
-    echoes += fascia * (rng.uniform(2, 6) + 5 * muscle + 3 * skin) - 2 * muscle
-    echoes += rng.uniform(1, 2.2) * clouds(rng, shape, 2.6, 5 / pixel_mm) + _ligaments(rng, shape, pixel_mm)
+    gland *= expit(3 * (lobules + rng.uniform(-1, 1.3)))  # what is left out is lobules of fat
+    ragged = level + 0.25 * blotches(rng, shape, 1.5 / pixel_mm)
+    sheets = streaks(rng, x_mm / rng.uniform(1.5, 4), ragged / rng.uniform(0.45, 1))
+    fascia = (streaks(rng, x_mm / rng.uniform(7, 16), level / 0.5) - 1.2).clip(0)
+    echoes = rng.uniform(5, 10) * skin + gland * (rng.uniform(4, 11) + 2.2 * sheets) + 0.9 * sheets
+    echoes += fascia * (rng.uniform(2, 7) + 8 * muscle + 3 * skin) - 2 * muscle
+    echoes += rng.uniform(1.3, 3) * clouds(rng, shape, 3, 8 / pixel_mm) + _ligaments(rng, shape, pixel_mm)
     lung = expit((level - muscle_mm - rng.uniform(6, 16)) / 1.5)
-    return np.asarray(echoes - 12 * lung)
+    return np.asarray(echoes - 9 * lung)
 
 
 def scanned(rng: np.random.Generator, echoes: np.ndarray, pixel_mm: float) -> np.ndarray:
@@ -34,13 +35,15 @@ def scanned(rng: np.random.Generator, echoes: np.ndarray, pixel_mm: float) -> np
     beam = (axial, axial * rng.uniform(1.6, 3))
     # Gain never quite makes up for attenuation, and the probe's contact varies along the skin.
     depth_mm = pixel_mm * np.arange(rows, dtype=np.float32)[:, None]
-    echoes = echoes - rng.uniform(-0.05, 0.3) * depth_mm + blotches(rng, (1, columns), 3 / pixel_mm)
-    clutter = 10 ** (rng.uniform(-26, -17) / 20)
-    amplitude = blurred(10 ** (echoes / 20), beam) + clutter
+    contact = rng.uniform(0.5, 2.2) * blotches(rng, (1, columns), 3 / pixel_mm)
+    echoes = echoes - rng.uniform(-0.05, 0.22) * depth_mm + contact * (depth_mm / 10).clip(0.3, 1)
+    clutter = 10 ** (rng.uniform(-30, -20) / 20)
+    amplitude = blurred(10 ** (echoes / 20), beam)
+    amplitude += clutter * (1 + 0.5 * blurred(amplitude, (0, 1.2 / pixel_mm)))  # side lobes spill into dark places
     speckle = np.log10((blurred(rng.standard_normal((2, rows, columns), dtype=np.float32), (0, *beam)) ** 2).mean(0))
     # Compounding and filters leave a part of the 5.6 dB by which raw speckle varies.
     speckle = blurred(speckle - speckle.mean(), 0.5) * 10 * rng.uniform(0.25, 0.6)
-    grey = rng.uniform(0.24, 0.42) + (20 * np.log10(amplitude) + speckle) / rng.uniform(42, 65)
+    grey = rng.uniform(0.24, 0.38) + (20 * np.log10(amplitude) + speckle) / rng.uniform(42, 65)
     return np.asarray((np.logaddexp(0, 20 * grey) / 20).clip(0, 1), dtype=np.float32)  # with a soft toe
 
 

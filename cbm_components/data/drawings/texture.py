@@ -36,7 +36,9 @@ def streaks(rng: np.random.Generator, along: np.ndarray, across: np.ndarray) -> 
     """Noise with deviation 1 in any pair of coordinates, which changes over about one unit of each."""
     left, top = rng.integers(_CELLS * _STEPS, size=2)
     wrap = _CELLS * _STEPS - 1
-    return np.asarray(_tile()[((across * _STEPS).astype(int) + top) & wrap, ((along * _STEPS).astype(int) + left) & wrap])
+    return np.asarray(
+        _tile()[((across * _STEPS).astype(int) + top) & wrap, ((along * _STEPS).astype(int) + left) & wrap]
+    )
 
 
 def blotches(rng: np.random.Generator, shape: Shape, size: float) -> np.ndarray:

@@ -6,7 +6,7 @@ from scipy.special import expit
 from cbm_components.data.drawings.base import Concepts, Drawing, Subject
 from cbm_components.data.drawings.contours import ANGLES, Polar, ellipse, lobes, pick, ripples, sectors, shown
 from cbm_components.data.drawings.sonogram import breast_echoes, scanned
-from cbm_components.data.drawings.texture import blotches, blurred, clouds, log_uniform, streaks
+from cbm_components.data.drawings.texture import blotches, blurred, log_uniform, streaks
 
 _SIDE = 224  # the longer side of a drawing, in pixels
 # Each table gives how common a feature is among benign and among malignant lesions.
@@ -15,12 +15,17 @@ _PATTERNS = {"hypoechoic": (0.48, 0.7), "heterogeneous": (0.18, 0.27), "anechoic
 _BEHIND = {"shadowing": (0.08, 0.42), "enhancement": (0.25, 0.1), "both": (0.02, 0.06), "neither": (0.65, 0.42)}
 _EXTRAS = {"halo": (0.05, 0.5), "calcifications": (0.08, 0.24)}
 # Of the margins that are not circumscribed, several of which may be shown together.
-_UNCLEAR = {"indistinct": (0.65, 0.75), "angular": (0.2, 0.35), "spiculated": (0.04, 0.35), "microlobulated": (0.25, 0.3)}
+_UNCLEAR = {
+    "indistinct": (0.65, 0.75),
+    "angular": (0.2, 0.35),
+    "spiculated": (0.04, 0.35),
+    "microlobulated": (0.25, 0.3),
+}
 _MARGINS = ("circumscribed", *_UNCLEAR)
 _ECHOES = ("hypoechoic", "heterogeneous", "anechoic")
 _NAMES = (*_SHAPES, *_MARGINS, *_ECHOES, "shadowing", "enhancement", *_EXTRAS)
 _ELONGATIONS = {"oval": (1.35, 2.4), "round": (1, 1.15), "irregular": (1, 1.9)}
-_FADE_MM = {"circumscribed": 0.08, "indistinct": 0.8, "angular": 0.2, "spiculated": 0.35, "microlobulated": 0.15}
+_FADE_MM = {"circumscribed": 0.17, "indistinct": 1, "angular": 0.35, "spiculated": 0.5, "microlobulated": 0.28}
 
 
 def _choose(rng: np.random.Generator, malignant: bool) -> Concepts:
@@ -60,14 +65,15 @@ def _draw(rng: np.random.Generator, concepts: Concepts) -> Drawing:
     bent = depth_mm - push * np.sin(grid.angle) * (depth_mm / 4).clip(0, 1)
     echoes = breast_echoes(rng, grid.x, bent, pixel_mm, bottom_mm + rng.uniform(0, 14))
     if "halo" in has:
-        band = expit(4 - 4 * beyond / grid.spread((1 + 0.15 * radius) * np.exp(0.3 * ripples(rng, 15))))
+        band = expit(4 - 4 * beyond / grid.spread((1.3 + 0.17 * radius) * np.exp(0.3 * ripples(rng, 15))))
         band *= grid.spread(0.75 - 0.25 * np.sin(ANGLES))  # less of the beam reaches its far side
-        echoes += band * (rng.uniform(8, 13) - 0.7 * echoes)
+        echoes += band * (rng.uniform(9, 15) - 0.7 * echoes)
         places["halo"] = (band > 0.3) & ~outline
 
     fade = 0.03 + sum((_FADE_MM[name] * arc for name, arc in margins.items()), np.zeros_like(ANGLES))
+    fade *= 1 + 0.6 * np.cos(ANGLES) ** 2  # a wall that lies along the beam returns little of it
     fade = grid.spread(fade * (radius / 6) ** 0.5 * np.exp(0.35 * ripples(rng, 20)))
-    inside = expit(1.2 * clouds(rng, grid.shape, 3, 3 / pixel_mm) - 1.5 * beyond / fade)
+    inside = expit(0.8 * _patches(rng, grid, 1.2) - 1.5 * beyond / fade)
     inside = np.maximum(inside, expit(10 - 20 * grid.distance / contour.min()))
     if "spiculated" in has:
         rays = streaks(rng, grid.distance / (2 * radius), (grid.angle + 0.05 * blotches(rng, grid.shape, 25)) * 7)
@@ -77,7 +83,7 @@ def _draw(rng: np.random.Generator, concepts: Concepts) -> Drawing:
     if "circumscribed" in has:  # a smooth wall mirrors the beam where it faces the probe
         wall = np.exp(-(((beyond - 0.2) / 0.3) ** 2)) * grid.spread(margins["circumscribed"] * np.sin(ANGLES) ** 2)
         echoes += rng.uniform(2, 9) * wall
-    echoes += inside * (_contents(rng, has, grid, radius / pixel_mm) - echoes)
+    echoes += inside * (_contents(rng, has, grid, radius) - 0.8 * echoes)
 
     if "calcifications" in has:
         specks = _calcifications(rng, grid, beyond < -0.2 * contour.min(), pixel_mm)
@@ -91,7 +97,7 @@ def _draw(rng: np.random.Generator, concepts: Concepts) -> Drawing:
 
 def _contour(rng: np.random.Generator, has: list[str], margins: dict[str, np.ndarray]) -> np.ndarray:
     elongation = rng.uniform(*np.mean([_ELONGATIONS[name] for name in has if name in _SHAPES] or [(1, 2)], axis=0))
-    bulge = 0.025 * ripples(rng, 20)
+    bulge = 0.035 * ripples(rng, 16)
     if "irregular" in has:
         bulge += rng.uniform(0.1, 0.2) * ripples(rng, 14) + 0.025 * ripples(rng, 5)
     elif "oval" in has and rng.random() < 0.3:  # an oval may have two or three undulations
@@ -102,7 +108,7 @@ def _contour(rng: np.random.Generator, has: list[str], margins: dict[str, np.nda
         if name in has:
             tips = rng.choice(ANGLES[margins[name] > 0.5], (count, 1))
             corners = (1 - abs((ANGLES - tips + np.pi) % (2 * np.pi) - np.pi) / half_width).clip(0) ** 1.5
-            bulge += (rng.uniform(0.2, 0.45, (count, 1)) * corners).max(axis=0)
+            bulge += (rng.uniform(0.15, 0.38, (count, 1)) * corners).max(axis=0)
     # A lesion lies parallel to the skin unless it grows across the layers.
     tilt = rng.normal(0, 0.6 if "irregular" in has else 0.15)
     return np.asarray(ellipse(elongation, tilt) * np.exp(bulge - bulge.mean()))
@@ -119,12 +125,18 @@ def _field(rng: np.random.Generator, contour: np.ndarray) -> tuple[Polar, float,
     return Polar(left + columns, top + rows), pixel_mm, float(y.max() - top)
 
 
-def _contents(rng: np.random.Generator, has: list[str], grid: Polar, radius_pixels: float) -> np.ndarray:
+def _contents(rng: np.random.Generator, has: list[str], grid: Polar, radius_mm: float) -> np.ndarray:
     """With no pattern named, a lesion echoes as fat does, or more."""
-    levels = {"anechoic": (-40, -24), "hypoechoic": (-15, -6), "heterogeneous": (-10, -3)}
+    levels = {"anechoic": (-40, -24), "hypoechoic": (-17, -7), "heterogeneous": (-13, -5)}
     level = rng.uniform(*np.mean([levels[name] for name in has if name in levels] or [(-2, 8)], axis=0))
-    patches = clouds(rng, grid.shape, 3.2, radius_pixels)
+    patches = _patches(rng, grid, 0.35 * radius_mm)
     return np.asarray(level + patches * (rng.uniform(3.5, 6) if "heterogeneous" in has else rng.uniform(0.8, 2.2)))
+
+
+def _patches(rng: np.random.Generator, grid: Polar, size_mm: float) -> np.ndarray:
+    """Noise at two sizes, wider than it is tall, as the beam is."""
+    large, small = (streaks(rng, grid.x / (1.7 * size), grid.y / size) for size in (size_mm, size_mm / 3))
+    return 0.85 * large + 0.5 * small
 
 
 def _calcifications(rng: np.random.Generator, grid: Polar, within: np.ndarray, pixel_mm: float) -> np.ndarray:
@@ -140,14 +152,14 @@ def _behind(
     rng: np.random.Generator, has: list[str], outline: np.ndarray, pixel_mm: float
 ) -> dict[str, tuple[float, np.ndarray]]:
     """For each posterior feature, its decibels and the share of them at each pixel, which grows with lesion crossed."""
-    changes = {"shadowing": -rng.uniform(9, 24), "enhancement": rng.uniform(5, 11)}
+    changes = {"shadowing": -rng.uniform(7, 20), "enhancement": rng.uniform(5, 11)}
     names = [name for name in changes if name in has]
     crossed = outline.cumsum(axis=0, dtype=np.float32)
     crossed /= crossed.max()
     left = crossed[-1].cumsum() < crossed[-1].sum() / 2
     sides = [left, ~left] if len(names) == 2 else [np.ones_like(left)] * len(names)
     return {
-        name: (changes[name], blurred(crossed**2 * side / (crossed[-1] + 0.05) ** 1.2, (0, 0.5 / pixel_mm)))
+        name: (changes[name], blurred(crossed**2 * side / (crossed[-1] + 0.05) ** 1.2, (0, 0.7 / pixel_mm)))
         for name, side in zip(rng.permutation(names).tolist(), sides, strict=True)
     }
 
