@@ -87,6 +87,8 @@ def _draw(rng: np.random.Generator, concepts: Concepts) -> Drawing:
         lesion *= 0.85 + 0.09 * standardized(strands) + 0.15 * blotches(rng, grid.shape, _SIDE / 7)
     if "irregular" in shapes:
         lesion *= 1 + 0.12 * blotches(rng, grid.shape, 0.4 * radius / pixel_mm)
+    if "microlobulated" in margins:  # lobules stand on its near and far sides too
+        lesion *= 1 + 0.05 * blotches(rng, grid.shape, 0.2 * radius / pixel_mm)
     if "lymph_node" in shapes:
         lesion *= 1 - rng.uniform(0.3, 0.7) * _hilum(rng, grid, contour)
     if "obscured" in margins:
@@ -110,9 +112,9 @@ def _contour(
     if "lobulated" in shapes:
         bulge += rng.uniform(0.12, 0.28) * lobes(rng, int(rng.integers(3, 6)))
     if {"irregular", *_NOT_MASSES}.intersection(shapes):
-        bulge += rng.uniform(0.08, 0.17) * ripples(rng, 12) + 0.04 * ripples(rng, 4)
+        bulge += rng.uniform(0.08, 0.17) * ripples(rng, 12) + 0.025 * ripples(rng, 4)
     if "microlobulated" in margins:
-        bulge += rng.uniform(0.07, 0.14) * lobes(rng, int(rng.integers(10, 20))) * margins["microlobulated"]
+        bulge += rng.uniform(0.07, 0.14) * lobes(rng, int(rng.integers(8, 16))) * margins["microlobulated"]
     return np.asarray(ellipse(elongation, rng.uniform(0, np.pi)) * np.exp(bulge))
 
 
@@ -129,10 +131,11 @@ def _frame(rng: np.random.Generator, contour: np.ndarray) -> tuple[Polar, float]
 
 def _body(rng: np.random.Generator, reach: np.ndarray, fade: np.ndarray, radius_pixels: float) -> np.ndarray:
     """The path through a flattened ball, 1 at its middle. Where its margin fades, it also frays into the tissue."""
-    frayed = reach + 0.5 * fade * clouds(rng, reach.shape, 3, radius_pixels / 2)
-    dome = rng.uniform(0.25, 0.8)
-    fade = fade + (0.15 - fade) * (1 - reach).clip(0, 1) ** 2  # so that no direction shows at the middle
-    return np.asarray(expit(2 * (1 - frayed) / fade) * (1 - dome * np.minimum(reach, 1) ** 2))
+    frayed = reach + 0.25 * fade * clouds(rng, reach.shape, 3.4, radius_pixels) * reach.clip(0, 1)
+    dome = rng.uniform(0.35, 0.85)
+    path = expit(2 * (1 - frayed) / fade) * (1 - dome * np.minimum(reach, 1) ** 2)
+    # Rays near the middle cross the whole depth, which evens out the bumps of the contour.
+    return np.asarray(path + (blurred(path, radius_pixels / 10) - path) * (2.5 * (1 - reach)).clip(0, 1))
 
 
 def _hilum(rng: np.random.Generator, grid: Polar, contour: np.ndarray) -> np.ndarray:
@@ -172,7 +175,7 @@ def _film(rng: np.random.Generator, gland: np.ndarray, grid: Polar, pixel_mm: fl
     gland = gland + ramp - rng.uniform(0, 1) * ramp.clip(max=0) ** 2 / np.ptp(ramp) * 2
     if rng.random() < 0.25:
         for _ in range(rng.integers(1, 5)):
-            x, y, size_mm = rng.choice(grid.x.ravel()), rng.choice(grid.y.ravel()), log_uniform(rng, 0.12, 0.5)
+            x, y, size_mm = rng.choice(grid.x.ravel()), rng.choice(grid.y.ravel()), log_uniform(rng, 0.1, 0.35)
             gland += 40 * size_mm * np.exp(-((grid.x - x) ** 2 + (grid.y - y) ** 2) / size_mm**2)
     grain = rng.standard_normal(grid.shape, dtype=np.float32)
     grain = 0.5 * grain + 1.5 * blurred(grain, max(0.5, 0.08 / pixel_mm))
