@@ -68,7 +68,8 @@ def _draw(rng: np.random.Generator, concepts: Concepts) -> Drawing:
     radius = log_uniform(rng, *diameters) / 2
     if "microlobulated" in margins:  # it takes a larger mass to hold many lobules of a few millimetres
         radius *= 1.25
-    contour = radius * _contour(rng, shapes, margins, rng.uniform(*elongations))
+    oval = ellipse(rng.uniform(*elongations), rng.uniform(0, np.pi))
+    contour = radius * _contour(rng, shapes, margins, oval)
     grid, pixel_mm = _frame(rng, contour)
     reach = grid.distance / grid.spread(contour)  # 1 on the contour
     outline = reach <= 1
@@ -79,7 +80,10 @@ def _draw(rng: np.random.Generator, concepts: Concepts) -> Drawing:
     depth = (2 * radius) ** 0.7 * log_uniform(rng, 0.8, 3.2) * (1 - 0.4 * density)  # it stands out less from gland
     is_mass = not (shapes and _NOT_MASSES.issuperset(shapes))
     fade = (0.01 + sum(_FADE[name] * arc for name, arc in margins.items())) * np.exp(0.4 * ripples(rng, 20))
-    lesion = _body(rng, reach, grid.spread(fade if is_mass else 2 * fade), radius / pixel_mm)
+    # Its near and far halves have contours of their own, and the ray adds them up.
+    behind = np.minimum(contour, radius * _contour(rng, shapes, margins, oval))
+    fades = grid.spread(fade if is_mass else 2 * fade)
+    lesion = sum(_body(rng, grid.distance / grid.spread(half), fades, radius / pixel_mm) for half in (contour, behind)) / 2
     strands = tissue - blurred(tissue, 8)
     if is_mass:  # it takes the place of some of the tissue along the ray
         tissue -= rng.uniform(0.1, 0.6) * lesion * strands
@@ -94,7 +98,7 @@ def _draw(rng: np.random.Generator, concepts: Concepts) -> Drawing:
     if "obscured" in margins:
         cover = expit(4 * (reach - 0.6)) * grid.spread(margins["obscured"] * expit(2 * ripples(rng, 35) + 0.5))
         cover = blurred(cover, 0.15 * radius / pixel_mm)
-        lesion += cover * (1 - lesion).clip(0) * rng.uniform(0.4, 0.9)
+        lesion += cover * ((1 - lesion).clip(0) * rng.uniform(0.3, 0.8) + 0.04 * standardized(strands))
     if "spiculated" in margins:
         spicules = _spicules(rng, grid, pixel_mm, contour, margins["spiculated"])
         places["spiculated"] |= (spicules > 0.1) & ~outline
@@ -106,16 +110,16 @@ def _draw(rng: np.random.Generator, concepts: Concepts) -> Drawing:
 
 
 def _contour(
-    rng: np.random.Generator, shapes: list[str], margins: dict[str, np.ndarray], elongation: float
+    rng: np.random.Generator, shapes: list[str], margins: dict[str, np.ndarray], oval: np.ndarray
 ) -> np.ndarray:
     bulge = 0.025 * ripples(rng, 20)
     if "lobulated" in shapes:
-        bulge += rng.uniform(0.12, 0.28) * lobes(rng, int(rng.integers(3, 6)))
+        bulge += rng.uniform(0.15, 0.32) * lobes(rng, int(rng.integers(3, 6)))
     if {"irregular", *_NOT_MASSES}.intersection(shapes):
         bulge += rng.uniform(0.08, 0.17) * ripples(rng, 12) + 0.025 * ripples(rng, 4)
     if "microlobulated" in margins:
-        bulge += rng.uniform(0.07, 0.14) * lobes(rng, int(rng.integers(8, 16))) * margins["microlobulated"]
-    return np.asarray(ellipse(elongation, rng.uniform(0, np.pi)) * np.exp(bulge))
+        bulge += rng.uniform(0.09, 0.16) * lobes(rng, int(rng.integers(8, 16))) * margins["microlobulated"]
+    return np.asarray(oval * np.exp(bulge))
 
 
 def _frame(rng: np.random.Generator, contour: np.ndarray) -> tuple[Polar, float]:
