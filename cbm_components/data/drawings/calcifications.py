@@ -136,8 +136,11 @@ def draw_calcifications(rng: np.random.Generator, concepts: Concepts) -> Drawing
     calcium = sum((concepts[name] * layer for name, layer in layers.items()), np.zeros(shape, np.float32))
 
     grain = rng.standard_normal(shape, dtype=np.float32) * (_GRAIN * log_uniform(rng, 0.8, 2))
-    exposed = thickness * (tissue * log_uniform(rng, 0.5, 1.2) + _GRAIN * calcium + grain)
-    pixels = blurred(exposed, rng.uniform(0.45, 0.8)).clip(0, 1)
+    absorbed = thickness * (tissue + 3 * _GRAIN * calcium)
+    # Film runs out of contrast where it is brightest, so dense tissue looks smooth and hides what is in it.
+    shoulder = rng.uniform(0.5, 4)
+    exposed = (1 - np.exp(-shoulder * absorbed)) / shoulder * np.exp(shoulder * 0.3) * 0.6
+    pixels = blurred(exposed + 0.02 + grain * 0.7, rng.uniform(0.45, 0.8)).clip(0, 1)
 
     in_breast = thickness > 0
     regions = {name: _filled(shape, area) & in_breast for name, area in areas.items()}
