@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw
 
 from cbm_components.data.drawings.base import Concepts, Drawing, Subject
 from cbm_components.data.drawings.texture import Shape, blotches, blurred, curves, log_uniform, resized, strokes
-from cbm_components.data.drawings.tissue import GREY_OF_FAT, breast_tissue
+from cbm_components.data.drawings.tissue import GREY_OF_FAT, GREY_PER_MM, breast_tissue
 
 Range = tuple[float, float]
 
@@ -51,11 +51,11 @@ class Spread(NamedTuple):
 PIXEL_MM = 0.1
 
 _TYPES = {
-    "punctate": Particles((0.25, 0.5), (1, 1.2), (3, 12), (4, 12)),
+    "punctate": Particles((0.2, 0.45), (1, 1.2), (3, 12), (3, 9)),
     "amorphous": Particles((0.15, 0.35), (1, 1.6), (8, 30), (1.5, 4), roughness=0.2),
     "pleomorphic": Particles((0.2, 0.45), (1, 2), (5, 22), (2.5, 8), variety=0.35, roughness=0.25),
     "fine_linear_branching": Particles(
-        (0.18, 0.35), (1.5, 5), (6, 25), (3, 10), variety=0.3, roughness=0.25, branching=0.25
+        (0.16, 0.3), (2, 7), (6, 25), (3, 10), variety=0.3, roughness=0.25, branching=0.25
     ),
     "round_and_regular": Particles((0.5, 2.2), (1, 1.2), (1, 3), (10, 35)),
     "lucent_center": Particles((1, 2.8), (1, 1.3), (1, 2), (15, 50), roughness=0.05, hollow=(0.3, 0.7)),
@@ -63,7 +63,7 @@ _TYPES = {
     "coarse": Particles((1.2, 3), (1, 1.6), (1, 2.5), (20, 70), roughness=0.1),
     "dystrophic": Particles((0.6, 1.5), (1, 2), (3, 9), (10, 35), variety=0.45, roughness=0.25),
     "large_rodlike": Particles((0.4, 0.8), (3, 9), (1, 4), (10, 30)),
-    "skin": Particles((0.5, 1.1), (1, 1.3), (2, 6), (6, 18), roughness=0.08, hollow=(0.2, 0.6)),
+    "skin": Particles((0.4, 0.9), (1, 1.3), (2, 6), (4, 12), roughness=0.08, hollow=(0.2, 0.6)),
 }
 _DISTRIBUTIONS = {
     "clustered": Spread((4, 22), (0.5, 1)),
@@ -81,10 +81,10 @@ _MARGIN_MM = (1.5, 3)
 _ARTERY_RADIUS_MM = (0.3, 1)
 _SKIN_RADIUS_MM = (45, 90)
 _ROUNDED_MM = 12  # within this distance of the skin, a compressed breast grows thinner
-_TO_SKIN_MM = 35  # on average
-_LIGAMENTS_PER_CM2 = 8
-_GRAIN = (0.003, 0.007)  # the deviation of the film's grey
-_GREY_PER_MM = 0.015
+_TO_SKIN_MM = 40  # on average
+_GLAND_PATCH_MM = 25
+_LIGAMENTS_PER_CM2 = 16
+_GRAIN = (0.003, 0.011)  # the deviation of the film's grey
 
 # Each type's weight in a benign and in a malignant lesion, then the weights of the distributions above and of none.
 _CHOICES = {
@@ -99,7 +99,7 @@ _CHOICES = {
     "dystrophic": (10, 0, (7, 0, 1, 0.5, 0.5, 1)),
     "large_rodlike": (10, 0, (0, 1, 2, 3, 1, 3)),
     "vascular": (10, 0, (0, 1, 0, 0, 0, 9)),
-    "skin": (10, 0, (1, 0, 0, 1, 0.5, 7)),
+    "skin": (10, 0, (2, 0, 0, 2, 0.5, 5)),
 }
 # What a reader often names beside a type, since their definitions overlap.
 _COMPANIONS = {
@@ -143,9 +143,9 @@ def draw_calcifications(rng: np.random.Generator, concepts: Concepts) -> Drawing
     added_mm = _ligaments(rng, shape, concepts["breast_density"])
     for name, layer in layers.items():
         added_mm += concepts[name] * layer
-    tissue = breast_tissue(rng, shape, PIXEL_MM, concepts["breast_density"])
-    thickness = _thickness(rng, shape, reach, is_whole)
-    pixels = _on_film(rng, thickness * (tissue + _GREY_PER_MM * added_mm))
+    gland = breast_tissue(rng, shape, PIXEL_MM, concepts["breast_density"]) - GREY_OF_FAT
+    thickness, gland_share = _anatomy(rng, shape, reach, is_whole)
+    pixels = _on_film(rng, thickness * (GREY_OF_FAT + gland_share * gland + GREY_PER_MM * added_mm))
 
     places = {name: layer > 0 for name, layer in layers.items()}
     places |= {name: _filled(shape, area) for name, area in named.items()}
@@ -233,7 +233,7 @@ def _artery(rng: np.random.Generator, shape: Shape, area: np.ndarray) -> np.ndar
     across = np.cos(np.linspace(0, np.pi, 12))[:, None] * rng.uniform(*_ARTERY_RADIUS_MM) / PIXEL_MM
     wall = path + 1j * np.exp(1j * np.angle(np.gradient(path))) * across
     patches = (wandering(5) + blotches(rng, wall.shape, 4) + rng.uniform(0, 1.5)).clip(0, 1.5)
-    return strokes(shape, wall, patches * log_uniform(rng, 1, 5))
+    return strokes(shape, wall, patches * log_uniform(rng, 0.7, 4))
 
 
 def _ligaments(rng: np.random.Generator, shape: Shape, density: float) -> np.ndarray:
@@ -244,11 +244,17 @@ def _ligaments(rng: np.random.Generator, shape: Shape, density: float) -> np.nda
     middles = rng.uniform(0, shape[1], count) + 1j * rng.uniform(0, shape[0], count)
     points = curves(rng, middles - lengths / 2 * np.exp(1j * angles), angles, lengths, bend=0.3)
     fading = np.sin(np.linspace(0, np.pi, points.shape[1]))
-    return strokes(shape, points, rng.exponential(1.5, (count, 1)) * fading)
+    return strokes(shape, points, rng.exponential(0.8, (count, 1)) * fading)
 
 
-def _thickness(rng: np.random.Generator, shape: Shape, reach: np.ndarray, is_whole: bool) -> np.ndarray:
-    """The breast's thickness, as a share of the greatest. The skin is an arc, which a wide crop is likely to reach."""
+def _anatomy(
+    rng: np.random.Generator, shape: Shape, reach: np.ndarray, is_whole: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The breast's thickness and its amount of gland, as shares of the usual.
+
+    The skin is an arc, which a wide crop is likely to reach. Fat lies beneath it, and the gland is thickest in a few
+    broad patches.
+    """
     if is_whole:
         outward, radius, to_skin = rng.choice([-1, 1]), 1.2 * reach[0], reach[1] + 3
     else:
@@ -256,7 +262,10 @@ def _thickness(rng: np.random.Generator, shape: Shape, reach: np.ndarray, is_who
         to_skin = min(radius, max(reach.max() + 3, rng.gamma(3, _TO_SKIN_MM / 3)))
     y, x = (np.linspace(-0.5, 0.5, 48) * side * PIXEL_MM for side in shape)
     depth = radius - np.abs(x + 1j * y[:, None] + outward * (radius - to_skin))
-    return resized(1 - (1 - (depth / _ROUNDED_MM).clip(-0.3, 1)) ** 2, shape).clip(0, 1)
+    thickness = 1 - (1 - (depth / _ROUNDED_MM).clip(-0.3, 1)) ** 2
+    patches = blotches(rng, depth.shape, _GLAND_PATCH_MM / (x[1] - x[0]))
+    gland = (0.4 + 0.8 * np.tanh(depth / _GLAND_PATCH_MM)) * np.exp(0.3 * patches)
+    return resized(thickness, shape).clip(0, 1), resized(gland, shape)
 
 
 def _on_film(rng: np.random.Generator, absorbed: np.ndarray) -> np.ndarray:
@@ -264,7 +273,7 @@ def _on_film(rng: np.random.Generator, absorbed: np.ndarray) -> np.ndarray:
     shoulder = rng.uniform(1, 3)
     grey = GREY_OF_FAT + (1 - np.exp(shoulder * (GREY_OF_FAT - absorbed))) / shoulder
     grain = rng.standard_normal(absorbed.shape, dtype=np.float32) * log_uniform(rng, *_GRAIN)
-    return blurred(0.15 + grey + grain, rng.uniform(0.45, 0.8)).clip(0, 1)
+    return blurred(0.15 + grey + grain, rng.uniform(0.4, 1)).clip(0, 1)
 
 
 CALCIFICATIONS = Subject(_CONCEPTS, choose_calcifications, draw_calcifications)
