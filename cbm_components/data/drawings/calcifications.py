@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw
+from scipy.special import expit
 
 from cbm_components.data.drawings.base import Concepts, Drawing, Subject
 from cbm_components.data.drawings.texture import Shape, blotches, blurred, curves, log_uniform, resized, strokes
@@ -55,7 +56,7 @@ _TYPES = {
     "amorphous": Particles((0.15, 0.35), (1, 1.6), (8, 30), (1.5, 4), roughness=0.2),
     "pleomorphic": Particles((0.2, 0.45), (1, 2), (5, 22), (2.5, 8), variety=0.35, roughness=0.25),
     "fine_linear_branching": Particles(
-        (0.16, 0.3), (2, 7), (6, 25), (3, 10), variety=0.3, roughness=0.25, branching=0.25
+        (0.18, 0.36), (2, 7), (6, 25), (3, 10), variety=0.3, roughness=0.25, branching=0.25
     ),
     "round_and_regular": Particles((0.5, 2.2), (1, 1.2), (1, 3), (10, 35)),
     "lucent_center": Particles((1, 2.8), (1, 1.3), (1, 2), (15, 50), roughness=0.05, hollow=(0.3, 0.7)),
@@ -79,12 +80,14 @@ _ALONG_AN_ARTERY = Spread((15, 90), (0.1, 0.5))
 _SLACK_MM = 8  # the most that a reader's outline leaves around a wide group
 _MARGIN_MM = (1.5, 3)
 _ARTERY_RADIUS_MM = (0.3, 1)
-_SKIN_RADIUS_MM = (45, 90)
+_BEHIND_MM = (20, 60)  # from the lesion back to the center of the skin's arc
 _ROUNDED_MM = 12  # within this distance of the skin, a compressed breast grows thinner
 _TO_SKIN_MM = 40  # on average
 _GLAND_PATCH_MM = 25
 _LIGAMENTS_PER_CM2 = 16
-_GRAIN = (0.003, 0.011)  # the deviation of the film's grey
+_STEEPNESS = (5, 10)  # of the film's response
+_GRAIN = (0.008, 0.025)  # the deviation of its brightest grey
+_BLUR_MM = (0.04, 0.1)
 
 # Each type's weight in a benign and in a malignant lesion, then the weights of the distributions above and of none.
 _CHOICES = {
@@ -258,8 +261,8 @@ def _anatomy(
     if is_whole:
         outward, radius, to_skin = rng.choice([-1, 1]), 1.2 * reach[0], reach[1] + 3
     else:
-        outward, radius = np.exp(2j * np.pi * rng.random()), rng.uniform(*_SKIN_RADIUS_MM)
-        to_skin = min(radius, max(reach.max() + 3, rng.gamma(3, _TO_SKIN_MM / 3)))
+        outward, to_skin = np.exp(2j * np.pi * rng.random()), max(reach.max() + 3, rng.gamma(3, _TO_SKIN_MM / 3))
+        radius = to_skin + rng.uniform(*_BEHIND_MM)
     y, x = (np.linspace(-0.5, 0.5, 48) * side * PIXEL_MM for side in shape)
     depth = radius - np.abs(x + 1j * y[:, None] + outward * (radius - to_skin))
     thickness = 1 - (1 - (depth / _ROUNDED_MM).clip(-0.3, 1)) ** 2
@@ -269,11 +272,10 @@ def _anatomy(
 
 
 def _on_film(rng: np.random.Generator, absorbed: np.ndarray) -> np.ndarray:
-    """Film runs out of contrast where it is brightest, so dense tissue looks smooth and hides what lies in it."""
-    shoulder = rng.uniform(1, 3)
-    grey = GREY_OF_FAT + (1 - np.exp(shoulder * (GREY_OF_FAT - absorbed))) / shoulder
+    """Film has an S-shaped response: air is black, and dense tissue looks smooth and hides what lies in it."""
+    grey = expit(rng.uniform(*_STEEPNESS) * (absorbed - GREY_OF_FAT * rng.uniform(0.9, 1.5)))
     grain = rng.standard_normal(absorbed.shape, dtype=np.float32) * log_uniform(rng, *_GRAIN)
-    return blurred(0.15 + grey + grain, rng.uniform(0.4, 1)).clip(0, 1)
+    return blurred(grey + grain * np.sqrt(grey), rng.uniform(*_BLUR_MM) / PIXEL_MM).clip(0, 1)
 
 
 CALCIFICATIONS = Subject(_CONCEPTS, choose_calcifications, draw_calcifications)

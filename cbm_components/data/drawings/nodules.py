@@ -5,26 +5,30 @@ nodules fainter than they are. Lengths are in millimeters, and the nodule is at 
 """
 
 import numpy as np
-from scipy.ndimage import gaussian_filter
 
 from cbm_components.data.drawings.base import Concepts, Drawing, Subject
+from cbm_components.data.drawings.texture import blotches, blurred, log_uniform, standardized
 
 SIDE_MM = 56
 LARGE_MM = 10
 
 _SOFT_TISSUE_HU, _FAT_HU, _MARROW_HU, _CORTEX_HU = 40, -90, 200, 900
+_LOWEST_HU = -1024
 _LUNG_HU = (-920, -760)
 _CALCIUM_HU = (500, 1800)
+_CALCIUM_RADIUS_MM = (1.5, 5)
 _PIXEL_MM = (0.6, 0.85)
 _SLICE_MM = (1, 3)
 _VOXEL_MM = 1.0
 _SAMPLES_A_SLICE = 3
+_BLUR_MM = (0.35, 0.7)
+_NOISE_HU = (7, 45)
 _CUT_MM = 0.7  # the softness of a sharp edge, so that it does not alias on the grid
 _WALL_SHARE = 0.55
 
 # Each concept's chance in a benign and in a malignant nodule.
 _CHANCES = {
-    "obvious": (0.7, 0.9),
+    "obvious": (0.65, 0.8),
     "calcification": (0.25, 0.03),
     "round": (0.6, 0.4),
     "well_defined_margin": (0.8, 0.5),
@@ -35,9 +39,13 @@ _CHANCES = {
 
 
 def choose_nodule(rng: np.random.Generator, malignant: bool) -> Concepts:
-    shown = {name: rng.random() < chances[malignant] for name, chances in _CHANCES.items()}
+    shown = {name: rng.random() < chances[int(malignant)] for name, chances in _CHANCES.items()}
     if shown["calcification"] and rng.random() < 0.9:  # nothing in the lung stands out more sharply than calcium
         shown |= {"obvious": True, "well_defined_margin": True}
+    if shown["spiculation"] and rng.random() < 0.4:  # spicules fray an edge, and pull it out of shape
+        shown |= {"well_defined_margin": False, "round": False}
+    if shown["large"] and rng.random() < 0.5:  # size alone makes a nodule hard to miss
+        shown["obvious"] = True
     return {name: float(value) for name, value in shown.items()}
 
 
@@ -73,43 +81,36 @@ def _scene(
 
     def by(concept: str, absent: tuple[float, float], present: tuple[float, float]) -> float:
         """A quantity whose range depends on a concept."""
-        grade = concepts[concept]
-        return (1 - grade) * rng.uniform(*absent) + grade * rng.uniform(*present)
+        return (1 - concepts[concept]) * rng.uniform(*absent) + concepts[concept] * rng.uniform(*present)
 
-    radius = float(np.exp(by("large", np.log([4, 0.85 * LARGE_MM]), np.log([LARGE_MM, 28])))) / 2
-    depth = _depth(rng, points, radius, by("round", (1.3, 2.2), (1, 1.25)), by("lobulation", (0, 0.25), (0.6, 1)))
+    radius = LARGE_MM / 2 * 2 ** by("large", (-1.2, -0.15), (0.1, 1.5))
+    elongation, lobed = by("round", (1.3, 2.1), (1, 1.25)), by("lobulation", (0, 0.3), (0.6, 1))
     edge_mm = _CUT_MM + radius**0.5 * by("well_defined_margin", (0.6, 1.8), (0, 0.3))
-    # A subtle nodule is of ground glass, which leaves much of the air in place.
-    solidity = min(1, by("obvious", (0.15, 0.6), (0.6, 1.6)))
-    mottle = _mottle(rng, depth.shape)
-    body = _ramp(depth / edge_mm + 0.12 * mottle)
+    # A subtle nodule is of ground glass, which leaves much of the air in place. So, in part, is one that fades out.
+    solidity = min(1, by("obvious", (0.2, 0.65), (0.7, 1.6)) * by("well_defined_margin", (0.6, 1), (1, 1)))
 
-    near = depth > -(4 + radius)
-    count = round(by("spiculation", (0, 2), (8, 22)))
-    directions = _directions(rng, count, tilt=0.15)
-    tips = directions * (radius + rng.uniform(0.3, 1, (count, 1)) * (3 + radius))
-    spicules = np.zeros_like(body)
-    spicules[near] = _strands(
-        points[:, near], 0.4 * radius * directions, tips, rng.uniform(0.3, 0.6, count) * radius**0.5, 0
-    )
-
+    mottle = _mottle(rng, points, 2)
+    uneven = _mottle(rng, points, radius) * radius * by("round", (0.03, 0.12), (0, 0.05))
+    depth = _depth(rng, points, radius, elongation, lobed) + uneven
+    body = _ramp(depth / edge_mm + 0.15 * mottle)
+    spicules = _spicules(rng, points, radius, round(by("spiculation", (0, 0), (8, 24))))
     lung = rng.uniform(*_LUNG_HU) + rng.uniform(5, 25) * mottle
-    tissue = np.maximum(solidity * np.maximum(body, spicules), _vessels(rng, points))
-    hu = lung + tissue * (_SOFT_TISSUE_HU - lung)
+    hu = lung + np.maximum(solidity * np.maximum(body, spicules), _vessels(rng, points)) * (_SOFT_TISSUE_HU - lung)
     if rng.random() < _WALL_SHARE:
-        hu = _with_wall(
-            rng, hu, points, radius * rng.uniform(0.7, 1.2) + rng.choice([0, rng.uniform(0, 12)], p=[0.3, 0.7])
-        )
+        gap_mm = max(0, rng.uniform(-5, 12))  # many nodules touch the pleura
+        hu = _with_wall(rng, hu, points, radius * rng.uniform(0.7, 1.2) + gap_mm)
+
+    # Small granulomas calcify throughout, and larger nodules at their center.
+    calcium = _ramp((depth - max(0.1 * radius, depth.max() - rng.uniform(*_CALCIUM_RADIUS_MM))) / _CUT_MM)
+    hu += concepts["calcification"] * rng.uniform(*_CALCIUM_HU) * calcium
 
     outline, rim = depth > 0, np.abs(depth) < edge_mm
-    places = dict.fromkeys(("obvious", "round", "large"), outline)
-    places |= {"well_defined_margin": rim, "lobulation": rim, "spiculation": (spicules > 0.2) & ~outline}
-    if concepts["calcification"]:
-        # Small granulomas calcify throughout, and larger nodules at their center.
-        core_mm = min(0.9 * radius, rng.uniform(1.5, 5))
-        calcium = _ramp((depth - max(0, depth.max() - core_mm)) / _CUT_MM)
-        hu += calcium * concepts["calcification"] * rng.uniform(*_CALCIUM_HU)
-        places["calcification"] = calcium > 0.5
+    places = dict.fromkeys(("obvious", "round", "large"), outline) | {
+        "calcification": (calcium > 0) & outline,
+        "well_defined_margin": rim,
+        "lobulation": rim,
+        "spiculation": (spicules > 0.1) & ~outline,
+    }
     return hu, outline, {name: place for name, place in places.items() if concepts[name]}
 
 
@@ -117,14 +118,21 @@ def _depth(rng: np.random.Generator, points: np.ndarray, radius: float, elongati
     """About how far each point is beneath the surface of an ellipsoid, from which lobes bulge."""
     long_axis = _directions(rng, 1, tilt=0.2)[0]
     to_sphere = (elongation * np.eye(3) - (elongation - 1) * np.outer(long_axis, long_axis)).astype(np.float32)
-    flat = to_sphere @ points.reshape(3, -1)
     count = rng.integers(3, 8)
     turns = 2 * np.pi * (np.arange(count) + rng.uniform(-0.3, 0.3, count) + rng.random()) / count
     sizes = radius * (1 - lobed * rng.uniform(0.45, 0.7, count))
     centers = np.c_[rng.normal(0, 0.2, count), np.sin(turns), np.cos(turns)] * (radius - sizes)[:, None]
     centers, sizes = np.r_[centers, [[0, 0, 0]]], np.r_[sizes, radius * (1 - 0.4 * lobed)]
-    depth = sizes.astype(np.float32)[:, None] - np.sqrt(_squared_distances(flat, centers))
-    return depth.max(axis=0).reshape(points.shape[1:]) / elongation**0.5
+    distances = np.sqrt(_squared_distances(to_sphere @ points.reshape(3, -1), centers).clip(0))
+    depth = (sizes.astype(np.float32)[:, None] - distances).max(axis=0) / elongation**0.5
+    return np.asarray(depth.reshape(points.shape[1:]))
+
+
+def _spicules(rng: np.random.Generator, points: np.ndarray, radius: float, count: int) -> np.ndarray:
+    """Pointed strands that radiate into the lung."""
+    directions = _directions(rng, count, tilt=0.15)
+    tips = directions * (radius + rng.uniform(0.2, 1, (count, 1)) * (3 + 0.7 * radius))
+    return _strands(points, 0.3 * radius * directions, tips, rng.uniform(0.25, 0.6, count) * radius**0.5, tip=0)
 
 
 def _vessels(rng: np.random.Generator, points: np.ndarray) -> np.ndarray:
@@ -134,7 +142,7 @@ def _vessels(rng: np.random.Generator, points: np.ndarray) -> np.ndarray:
     middles[:, 0] = rng.uniform(points[0].min() - 1, points[0].max() + 1, count)
     halves = _directions(rng, count, tilt=0.6) * rng.uniform(4, 14, (count, 1))
     radii = rng.lognormal(np.log(rng.uniform(0.35, 0.7)), 0.5, count)
-    return _strands(points.reshape(3, -1), middles - halves, middles + halves, radii, 0.5).reshape(points.shape[1:])
+    return _strands(points, middles - halves, middles + halves, radii, tip=0.5)
 
 
 def _with_wall(rng: np.random.Generator, hu: np.ndarray, points: np.ndarray, distance: float) -> np.ndarray:
@@ -156,6 +164,7 @@ def _with_wall(rng: np.random.Generator, hu: np.ndarray, points: np.ndarray, dis
 
 def _strands(points: np.ndarray, starts: np.ndarray, ends: np.ndarray, radii: np.ndarray, tip: float) -> np.ndarray:
     """How much of each point is filled by straight strands, which taper to the share `tip` of their radius."""
+    shape, points = points.shape[1:], points.reshape(3, -1)
     lengths = np.linalg.norm(ends - starts, axis=1, keepdims=True)
     directions = (ends - starts) / lengths
     along = directions.astype(np.float32) @ points - (directions * starts).sum(axis=1, keepdims=True, dtype=np.float32)
@@ -166,12 +175,12 @@ def _strands(points: np.ndarray, starts: np.ndarray, ends: np.ndarray, radii: np
     inside = _ramp((width - np.sqrt(squared[which, where].clip(0))) / _CUT_MM) * (2 * width / _CUT_MM).clip(0, 1)
     filled = np.zeros(points.shape[1], dtype=np.float32)
     np.maximum.at(filled, where, inside.astype(np.float32))
-    return filled
+    return filled.reshape(shape)
 
 
 def _squared_distances(points: np.ndarray, centers: np.ndarray) -> np.ndarray:
     """From each center to each point, as one product of matrices."""
-    left = np.c_[-2 * centers, (centers**2).sum(axis=1) + 1e-3, np.ones(len(centers))].astype(np.float32)
+    left = np.c_[-2 * centers, (centers**2).sum(axis=1), np.ones(len(centers))].astype(np.float32)
     return left @ np.vstack([points, np.ones_like(points[0]), (points**2).sum(axis=0)])
 
 
@@ -181,9 +190,9 @@ def _directions(rng: np.random.Generator, count: int, tilt: float) -> np.ndarray
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
-def _mottle(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-    mottle = gaussian_filter(rng.standard_normal(shape[-2:], dtype=np.float32), 1.5)
-    return mottle / mottle.std()
+def _mottle(rng: np.random.Generator, points: np.ndarray, size_mm: float) -> np.ndarray:
+    """Patches of about this size, alike in every slice."""
+    return blotches(rng, points.shape[2:], size_mm / SIDE_MM * points.shape[2])
 
 
 def _ramp(depth: np.ndarray) -> np.ndarray:
@@ -193,12 +202,10 @@ def _ramp(depth: np.ndarray) -> np.ndarray:
 
 def _scanned(rng: np.random.Generator, hu: np.ndarray, pixel_mm: float) -> np.ndarray:
     """Blurred, with noise, and reconstructed by a kernel that is soft or sharpens edges and noise alike."""
-    noise = gaussian_filter(rng.standard_normal(hu.shape, dtype=np.float32), rng.uniform(0.3, 0.9, hu.ndim))
-    soft = gaussian_filter(hu, rng.uniform(0.35, 0.7) / pixel_mm) + noise * (
-        rng.lognormal(np.log(18), 0.6) / noise.std()
-    )
-    sharpening = rng.choice([0, rng.uniform(0.3, 1.5)], p=[0.6, 0.4])
-    return (soft + sharpening * (soft - gaussian_filter(soft, 1))).clip(-1024).astype(np.float32)
+    noise = standardized(blurred(rng.standard_normal(hu.shape), tuple(rng.uniform(0.3, 0.9, hu.ndim))))
+    soft = blurred(hu, rng.uniform(*_BLUR_MM) / pixel_mm) + log_uniform(rng, *_NOISE_HU) * noise
+    sharpening = max(0, rng.uniform(-1.5, 1.5))
+    return (soft + sharpening * (soft - blurred(soft, 1))).clip(_LOWEST_HU)
 
 
 NODULE = Subject(tuple(_CHANCES), choose_nodule, draw_nodule)
