@@ -11,8 +11,8 @@ from pathlib import Path
 from benchmarks.harness.processes import CBM, RUN_BUNDLE, review_server, run_process
 from benchmarks.harness.tasks import config_file, manifest_rows, task_parser, write_manifest
 from benchmarks.harness.timing import Stopwatch, print_time
-from cbm_components.bundle.shipped import TASKS
 from cbm_components.files import json_text, write_text
+from cbm_components.shipped import TASKS
 
 API = """
 import sys, cbm_components

@@ -30,8 +30,8 @@ from torch import Tensor
 from benchmarks.harness.processes import in_fresh_process, own_peak_bytes
 from benchmarks.harness.timing import Stopwatch, times_as_fast
 from cbm_components import reuse_freed_memory
-from cbm_components.bundle.shipped import TASKS, shipped_bundle
 from cbm_components.data.manifest import Lesion
+from cbm_components.shipped import COLLECTIONS, shipped_bundle
 from cbm_components.vlm.checkpoints import read_checkpoint
 from cbm_components.vlm.presentation import Presentation
 from cbm_components.vlm.published import PUBLISHED
@@ -199,7 +199,7 @@ def measure(side: Callable[..., Scorer], options: argparse.Namespace, pairs: lis
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("encoder", choices=PUBLISHED)
-    parser.add_argument("task", choices=TASKS)
+    parser.add_argument("task", choices=COLLECTIONS)
     parser.add_argument("clone", type=Path)
     parser.add_argument("images", type=Path, nargs="+")
     parser.add_argument("--checkpoint", type=Path, required=True)

@@ -27,6 +27,7 @@ _EXPORTS = {
     "data.manifest": ["BadRow", "read_manifest"],
     "data.partition": ["Partition"],
     "data.phantoms": ["write_phantoms"],
+    "data.task.definition": ["read_task"],
     "errors": ["InputError"],
     "explain.batch": ["BatchPredictor", "open_manifest_rows"],
     "explain.explanation": ["Explanation"],

@@ -4,8 +4,9 @@ from pathlib import Path
 
 from cbm_components.errors import InputError
 
-TASKS = ("lidc", "mass", "calc")
-KINDS = ("lidc", "mass", "calc", "ultrasound", "picture", "volume")  # of a task that `cbm new` starts
+COLLECTIONS = ("lidc", "mass", "calc")  # the tasks whose data must be prepared, and which have zero-shot prompts
+TASKS = (*COLLECTIONS, "ultrasound")
+KINDS = (*TASKS, "picture", "volume")  # of a task that `cbm new` starts
 BUNDLES = (*TASKS, "vlm_zeroshot")
 
 _PACKAGE = Path(__file__).parent

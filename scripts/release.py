@@ -10,9 +10,9 @@ from pathlib import Path
 
 from cbm_components import export_bundle
 from cbm_components.bundle.metadata import METADATA
-from cbm_components.bundle.shipped import BUNDLES, TASKS, shipped_bundle
 from cbm_components.export.archive import checksum_line, shared_files, write_zip
 from cbm_components.files import read_json
+from cbm_components.shipped import BUNDLES, TASKS, shipped_bundle
 
 
 def main() -> None:

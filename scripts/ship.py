@@ -11,12 +11,12 @@ from pathlib import Path
 from cbm_components import load_cohort
 from cbm_components.bundle.configs import with_trained_model
 from cbm_components.bundle.metadata import FORMAT_VERSION, METADATA, MODEL, NEW_IDENTITY, RECORD, REFERENCE
-from cbm_components.bundle.shipped import TASKS, shipped_bundle
 from cbm_components.bundle.trained import PUBLIC_SERIES, TrainedBundle
 from cbm_components.data.collections.lidc_annotations import read_scans
 from cbm_components.data.leakage import LeakageRecord
 from cbm_components.files import json_text, read_json, write_text
 from cbm_components.model.weights import read_tensors, save_tensors
+from cbm_components.shipped import TASKS, shipped_bundle
 
 
 def with_patients(record: LeakageRecord, run: TrainedBundle, dataset_dir: Path) -> LeakageRecord:

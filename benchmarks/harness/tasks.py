@@ -4,10 +4,10 @@ from argparse import ArgumentParser
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from cbm_components.bundle.shipped import TASKS, find_bundle
 from cbm_components.data.manifest import MANIFEST, find_manifest
 from cbm_components.data.table import read_table
 from cbm_components.files import csv_text, write_text
+from cbm_components.shipped import TASKS, find_bundle
 
 Row = dict[str, str]
 

@@ -33,8 +33,8 @@ class Settings:
         return Path(self.local.bundle_root or ".")
 
     def portable_config(self) -> Config:
-        """The config as it ran, without this machine's paths."""
-        return {**self.config, **LOCAL_DEFAULTS, **self.recipe.names_for_paths()}
+        """The config as it ran, without this machine's paths. A later change of the task file leaves its concepts."""
+        return {**self.config, **LOCAL_DEFAULTS, **self.recipe.names_for_paths(), "concepts": self.recipe.concepts}
 
 
 def is_deferred(value: Any) -> bool:

@@ -5,14 +5,12 @@ from dataclasses import fields
 from typing import Any, NamedTuple
 
 from cbm_components.bundle.metadata import METADATA
-from cbm_components.bundle.shipped import shipped_bundle
 from cbm_components.data.modalities import STOCK_MODALITIES, Modality, PictureCrop, UltrasoundCrop, VolumeCrop
 from cbm_components.errors import InputError, did_you_mean
 from cbm_components.files import read_json
+from cbm_components.shipped import KINDS, TASKS, shipped_bundle
 
 Config = dict[str, Any]
-
-KINDS = ("lidc", "mass", "calc", "ultrasound", "picture", "volume")
 
 
 class _Derived(NamedTuple):
@@ -32,7 +30,6 @@ class _Derived(NamedTuple):
 _DERIVED = {
     # Rescaling would change the colors.
     "picture": _Derived("mass", PictureCrop, {"image_size": 160, "upright": False}, {"zoom": 0.2, "rescale": False}),
-    "ultrasound": _Derived("mass", UltrasoundCrop, {"image_size": 160, "upright": True}, {"zoom": 0.2}),
     "volume": _Derived("lidc", VolumeCrop, {"image_size": 96, "crop_mm": 48, "spatial_dims": 2, "upright": False}, {}),
 }
 _LABEL_MEANING = "Malignant as the training cohort defines it."
@@ -42,7 +39,7 @@ def template_source(kind: str) -> str:
     """The shipped bundle that the kind's configs are made from. They hold its concepts until a task sets its own."""
     if kind not in KINDS:
         raise InputError(f"There is no kind of task {kind!r}. {did_you_mean(kind, KINDS)}")
-    return kind if shipped_bundle(kind).is_dir() else _DERIVED[kind].source
+    return kind if kind in TASKS else _DERIVED[kind].source
 
 
 def template_configs(kind: str) -> dict[str, Config]:
@@ -74,6 +71,7 @@ def kind_like(config: Mapping[str, Any]) -> str:
     preprocessing = config.get("preprocessing")
     target = preprocessing.get("_target_") if isinstance(preprocessing, dict) else None
     by_target = {_target(derived.crop): kind for kind, derived in _DERIVED.items()}
+    by_target[_target(UltrasoundCrop)] = "ultrasound"
     return by_target.get(str(target), "lidc" if "crop_mm" in config else "mass")
 
 

@@ -3,23 +3,25 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from cbm_components.bundle.metadata import METADATA, MODEL, PREDICTIONS, RECORD, REFERENCE, read_versioned
 from cbm_components.bundle.migration import read_config, read_metadata
-from cbm_components.bundle.shipped import find_bundle
 from cbm_components.data.dataset import LesionDataset
 from cbm_components.data.leakage import EMPTY_RECORD, EarlierRun, LeakageRecord, UnrecordedRun
 from cbm_components.data.modalities import STOCK_MODALITIES, Modality
 from cbm_components.data.modalities.kinds import ImageKind, mismatch
 from cbm_components.data.partition import draw_roles, held_out_patients, patients_with
 from cbm_components.data.table import read_table
+from cbm_components.data.task.definition import Task, read_task
 from cbm_components.errors import InputError
 from cbm_components.files import digest
 from cbm_components.model.backbones import create_backbone
 from cbm_components.model.network import HybridCBM
 from cbm_components.model.outliers import OutlierDetector
 from cbm_components.model.weights import load_strictly, read_tensors
+from cbm_components.shipped import find_bundle
 
 # What every result says of the model that it is about.
 IDENTITY = ("method", "prior", "annotation_fraction", "fold", "seed")
@@ -43,6 +45,10 @@ class TrainedBundle:
             )
         self.training = self.metadata["training"]
         self.identity = {key: self.training[key] for key in IDENTITY}
+
+    @cached_property
+    def task(self) -> Task:
+        return read_task(self.root)
 
     @property
     def shipped_record(self) -> Path:
@@ -129,7 +135,7 @@ class TrainedBundle:
         for case in cohort.cases:
             self.require_same_kind(case.case_id, case.is_phantom, case.kind)
         record = self.leakage_record()
-        chosen = cohort if split == "all" else self._held_out(cohort, split, record)
+        chosen = _with_diagnoses(cohort if split == "all" else self._held_out(cohort, split, record))
         if record.unrecorded and (split == "all" or record.unrecorded.data_fingerprint not in cohort.fingerprints):
             logger.warning("%s has no %s, so it cannot tell whether these lesions trained it.", self.root, RECORD)
         repeats = record.among(chosen.cases)
@@ -170,6 +176,15 @@ class TrainedBundle:
             f"{self.root} was fine-tuned, and only the {RECORD} of that run tells how it divided its patients. "
             f"Restore that file, or read the scores in {self.root / METADATA}."
         )
+
+
+def _with_diagnoses(cohort: LesionDataset) -> LesionDataset:
+    diagnosed = cohort.diagnosed()
+    if not len(diagnosed):
+        raise InputError(f"None of the {len(cohort)} lesions has a diagnosis to score. Fill it in, or use cbm predict.")
+    if blank := len(cohort) - len(diagnosed):
+        logger.warning("%d of the %d lesions have no diagnosis, and are not scored.", blank, len(cohort))
+    return diagnosed
 
 
 def _public_series() -> dict[str, str]:

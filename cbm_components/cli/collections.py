@@ -3,14 +3,14 @@
 from argparse import ArgumentTypeError, Namespace
 from pathlib import Path
 
-from cbm_components.bundle.shipped import TASKS
 from cbm_components.cli.arguments import AddCommand, comma_separated
+from cbm_components.shipped import COLLECTIONS
 from cbm_components.spelling import command_line
 
 
 def add_commands(add_command: AddCommand) -> None:
     fetch = add_command("fetch", help="download CBIS-DDSM or LIDC-IDRI from NCI Imaging Data Commons")
-    fetch.add_argument("task", choices=TASKS)
+    fetch.add_argument("task", choices=COLLECTIONS)
     fetch.add_argument("folder", metavar="DIR", type=Path, help="receives the download; give it again to resume")
     limit = fetch.add_mutually_exclusive_group()
     limit.add_argument("--patients", metavar="N", type=_count, help="only the first N patients")
@@ -21,7 +21,7 @@ def add_commands(add_command: AddCommand) -> None:
     fetch.set_defaults(run=_fetch)
 
     prepare = add_command("prepare", help="turn a download of CBIS-DDSM or LIDC-IDRI into a manifest and crops")
-    prepare.add_argument("task", choices=TASKS)
+    prepare.add_argument("task", choices=COLLECTIONS)
     prepare.add_argument("source", metavar="SOURCE", type=Path, help="the download; for mass and calc, with its CSVs")
     prepare.add_argument("out", metavar="OUT", type=Path, help="receives manifest.csv, the crops and exclusions.csv")
     prepare.set_defaults(run=_prepare)

@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING
 from cbm_components.cli.arguments import AddCommand, add_flag, add_model
 from cbm_components.data.manifest import ManifestRows, manifest_in_folder
 from cbm_components.data.table import TABLE_SUFFIXES
+from cbm_components.data.task.definition import read_task
 from cbm_components.errors import InputError
 from cbm_components.files import json_text
+from cbm_components.shipped import find_bundle
 
 if TYPE_CHECKING:
     from cbm_components.explain.model import Model
@@ -69,7 +71,9 @@ def _corrections(text: str) -> list[tuple[str, str]]:
 def _predict(options: Namespace) -> None:
     manifest = _as_manifest(options)
     _check_outputs(options)
-    rows = ManifestRows(manifest, pixel_mm=options.pixel_mm) if manifest else None
+    rows = None
+    if manifest:
+        rows = ManifestRows(manifest, pixel_mm=options.pixel_mm, task=read_task(find_bundle(options.model)))
     model = _load_model(options)
     if rows:
         from cbm_components.explain.batch import BatchPredictor

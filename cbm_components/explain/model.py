@@ -72,7 +72,7 @@ class Model:
         self.bundle.load(network, preprocessing)
         self.network, self.preprocessing = network.to(device).eval(), preprocessing
         self.concepts, self.outliers = network.concepts, self.bundle.outliers()
-        self.info = ModelInfo.of(self.bundle.metadata, preprocessing)
+        self.info = ModelInfo.of(self.bundle.metadata, preprocessing, self.bundle.task)
         self._embed = partial(inferer, network=network.embed) if inferer else None
         self._amp = amp
         with torch.no_grad():
@@ -148,7 +148,8 @@ class Model:
     ) -> Iterator[Explanation | BadRow]:
         """Explain a manifest's rows in order, holding one batch of crops at a time. A bad row fails alone."""
         refuse_dataframe(manifest)
-        return self.explain_rows(ManifestRows(manifest, pixel_mm=pixel_mm), batch_size=batch_size)
+        rows = ManifestRows(manifest, pixel_mm=pixel_mm, task=self.bundle.task)
+        return self.explain_rows(rows, batch_size=batch_size)
 
     def explain_dataframe(
         self,
@@ -168,7 +169,7 @@ class Model:
             batch_size: How many crops are held at a time.
             pixel_mm: For the rows that state none.
         """
-        results = self.explain_rows(frame_rows(frame, folder, pixel_mm), batch_size=batch_size)
+        results = self.explain_rows(frame_rows(frame, folder, pixel_mm, self.bundle.task), batch_size=batch_size)
         with progress_bar("Predicting", results, total=len(frame), unit="lesion") as bar:
             return with_predictions(frame, bar, self.concepts, prefix)
 

@@ -7,19 +7,24 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from cbm_components.bundle.configs import LOCAL_DEFAULTS
 from cbm_components.bundle.metadata import MANUAL_PRIOR, METADATA, METRICS, MODEL, REFERENCE
 from cbm_components.bundle.migration import upgrade_config
-from cbm_components.bundle.shipped import TASKS
+from cbm_components.data.task.definition import DIAGNOSIS, TASK, read_task
 from cbm_components.errors import refuse_all
 from cbm_components.files import file_digest, json_text, read_json
+from cbm_components.shipped import COLLECTIONS, TASKS
+from cbm_components.spelling import column_key
+from cbm_components.yaml_files import read_yaml
 
 _CONFIGS = [Path("configs", f"{name}.json") for name in ("train", "evaluate", "inference", "paper", "quick", "scratch")]
-_PROMPTS = [Path("configs", "prompts", f"{task}.yaml") for task in TASKS]
+_PROMPTS = [Path("configs", "prompts", f"{task}.yaml") for task in COLLECTIONS]
 _TEXTS = [*map(Path, ("LICENSE", METRICS, "configs/logging.conf", "docs/README.md", "docs/data_license.txt"))]
 _WEIGHTS = [MODEL, REFERENCE]
 # A list of what goes in, not of what stays out: a user may have put anything into the folder.
-_SHARED = [METADATA, *_CONFIGS, MANUAL_PRIOR, *_PROMPTS, *_TEXTS, *_WEIGHTS]
+_SHARED = [METADATA, *_CONFIGS, MANUAL_PRIOR, TASK, *_PROMPTS, *_TEXTS, *_WEIGHTS]
 _FOLDER_SETTINGS = ("dataset_dir", "output_dir", "cache_dir", "bundle_root")
 
 # Prose has slashes too, as in "mg /kg/day", so there a path must start at a folder that machines really have.
@@ -35,6 +40,8 @@ def shared_files(bundle: Path, metadata: dict[str, Any]) -> dict[Path, bytes]:
     for name in files.keys() & _CONFIGS:
         if (portable := _portable(upgrade_config(config := read_json(bundle / name), name.name))) != config:
             files[name] = json_text(portable).encode()
+    if TASK in files and (task := _portable_task(bundle)):
+        files[TASK] = yaml.safe_dump(task, allow_unicode=True, sort_keys=False).encode()
     found = [(name, path) for name in files if name not in _WEIGHTS for path in local_paths(name, files[name])]
     refuse_all(bundle, [f"{name.as_posix()} holds the local path {path}. Take it out." for name, path in found])
     return files
@@ -71,6 +78,17 @@ def _portable(config: dict[str, Any]) -> dict[str, Any]:
         return {key: f"@{key}" if key in given else inner(value) for key, value in part.items()}
 
     return {key: LOCAL_DEFAULTS.get(key, inner(value)) for key, value in without_local_start(config).items()}
+
+
+def _portable_task(bundle: Path) -> dict[str, Any] | None:
+    """Without a folder of this machine, or a list of rows that may name patients. None if it has neither."""
+    task, content = read_task(bundle), read_yaml(bundle / TASK)
+    labels = set(map(task.source, (DIAGNOSIS, *task.concepts)))
+    by_label = {name: list(cells) for name, cells in task.layout.leave_out.items() if column_key(name) in labels}
+    local = {key for key in ("image_folder", "mask_folder") if Path(getattr(task.layout, key)).is_absolute()}
+    if by_label.keys() == task.layout.leave_out.keys() and not local:
+        return None
+    return {key: value for key, value in content.items() if key not in local} | {"leave_out": by_label}
 
 
 def without_local_start(values: dict[str, Any]) -> dict[str, Any]:

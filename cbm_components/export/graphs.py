@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from cbm_components.data.manifest import BadRow, ManifestRows, summarize
 from cbm_components.data.modalities import Modality
 from cbm_components.data.reading import LesionReader, read_rows
+from cbm_components.data.task.definition import Task
 from cbm_components.errors import refuse_all
 
 Graph = Callable[[Tensor], Tensor]
@@ -60,9 +61,9 @@ def generated_crops(preprocessing: Modality, count: int = 4) -> Tensor:
     return torch.from_numpy(np.stack([(cloud - cloud.min()) / np.ptp(cloud) for cloud in clouds]))
 
 
-def real_crops(manifest: Path, preprocessing: Modality) -> Tensor:
+def real_crops(manifest: Path, preprocessing: Modality, task: Task) -> Tensor:
     """The crops of a manifest's first lesions."""
-    rows = itertools.islice(ManifestRows(manifest), MOST_LESIONS)
+    rows = itertools.islice(ManifestRows(manifest, task=task), MOST_LESIONS)
     results = list(read_rows(LesionReader(preprocessing).crop, rows))
     refuse_all(manifest, summarize(results))
     return torch.from_numpy(np.stack([result.pixels for result in results if not isinstance(result, BadRow)]))

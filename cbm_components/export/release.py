@@ -10,6 +10,7 @@ from typing import Any
 from torch import Tensor
 
 from cbm_components.bundle.metadata import NOT_STATED
+from cbm_components.data.task.definition import read_task
 from cbm_components.errors import InputError, first_line
 from cbm_components.explain.model import Model, load_model
 from cbm_components.export.archive import checksum_line, left_out, shared_files, without_local_start, write_zip
@@ -87,7 +88,8 @@ def export_bundle(
     if taken := [path for path in paths.values() if path.exists() and not overwrite]:
         raise InputError(f"{taken[0]} exists. Give another --version or folder, or pass --overwrite true.")
     files = shared_files(root, metadata)
-    images = real_crops(Path(check), loaded.preprocessing) if check else generated_crops(loaded.preprocessing)
+    crop = loaded.preprocessing
+    images = real_crops(Path(check), crop, read_task(root)) if check else generated_crops(crop)
 
     with ExitStack() as stack:
         partial = {suffix: stack.enter_context(replacing(path)) for suffix, path in paths.items()}

@@ -11,7 +11,6 @@ import torch
 from cbm_components import __version__
 from cbm_components.bundle.metadata import MODEL
 from cbm_components.bundle.monai_adapter import OpenConfig
-from cbm_components.bundle.shipped import find_bundle
 from cbm_components.data.dataset import LesionDataset, LesionSummary, manifest_in
 from cbm_components.data.flags import check_flags
 from cbm_components.data.images import image_digest
@@ -21,6 +20,7 @@ from cbm_components.data.reading import read_rows
 from cbm_components.errors import InputError, refuse_all
 from cbm_components.files import digest, file_digest, replacing
 from cbm_components.model.weights import load_checkpoint
+from cbm_components.shipped import find_bundle
 from cbm_components.training.heads import with_features
 from cbm_components.training.start import check_cohort
 

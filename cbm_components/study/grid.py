@@ -10,9 +10,9 @@ from cbm_components.bundle.configs import LOCAL_DEFAULTS, Config, prior_file
 from cbm_components.bundle.metadata import METRICS, RECORD
 from cbm_components.bundle.migration import has_changed_plumbing, is_earlier_config, upgrade_config
 from cbm_components.bundle.recipe import Recipe
-from cbm_components.bundle.shipped import find_bundle
 from cbm_components.files import digest, json_text, read_json, write_text
 from cbm_components.model.priors import read_prior
+from cbm_components.shipped import find_bundle
 from cbm_components.study.cohort import StoredCohort, load_stored_cohort
 from cbm_components.study.design import Arm
 from cbm_components.study.jobs import Job

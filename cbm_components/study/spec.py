@@ -8,10 +8,10 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from cbm_components.bundle.recipe import OPTIONS, PRIOR_SOURCES, TEXT_OPTIONS, Flag
-from cbm_components.bundle.shipped import TASKS, find_bundle
 from cbm_components.data.splits import FOLDS
 from cbm_components.errors import InputError, did_you_mean, refuse_all
 from cbm_components.model.network import METHODS
+from cbm_components.shipped import TASKS, find_bundle
 from cbm_components.validation import NOTHING, Checked, as_list, choice, number, rule, whole
 from cbm_components.yaml_files import read_yaml
 

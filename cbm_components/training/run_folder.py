@@ -24,9 +24,10 @@ from cbm_components.bundle.metadata import (
     read_versioned,
 )
 from cbm_components.bundle.migration import has_changed_plumbing, read_config, read_metadata, upgrade_config
-from cbm_components.bundle.shipped import TASKS
+from cbm_components.data.task.definition import TASK
 from cbm_components.errors import InputError
 from cbm_components.files import json_text, move, write_bytes, write_text, writing
+from cbm_components.shipped import TASKS
 
 CHECKPOINT = "checkpoint.pt"
 CURVES = Path("logs", "events.out.tfevents.cbm")
@@ -34,7 +35,7 @@ CURVES = Path("logs", "events.out.tfevents.cbm")
 _LOCK = ".lock"
 _REPLACEMENT = ".replacement"
 _EARLIER = "replaced"
-_EDITED_BY_USERS = (METADATA, MANUAL_PRIOR, Path("docs", "data_license.txt"))
+_EDITED_BY_USERS = (METADATA, MANUAL_PRIOR, TASK, Path("docs", "data_license.txt"))
 _TOP_NAMES = (RECORD, *SCORE_FILES, CHECKPOINT, "logs", "models", "configs", "docs", "LICENSE")
 _PACKAGES = "torch monai pytorch-ignite timm numpy scipy scikit-learn nibabel pillow pydicom"
 _REMEDY = "Choose another --output_dir, or pass --overwrite true to replace it."

@@ -10,11 +10,11 @@ from torch import nn
 
 from cbm_components.bundle.configs import is_deferred
 from cbm_components.bundle.monai_adapter import OpenConfig
-from cbm_components.bundle.shipped import find_bundle
 from cbm_components.data.dataset import LesionDataset
 from cbm_components.errors import InputError, did_you_mean
 from cbm_components.explain.model import Model
 from cbm_components.model.network import HybridCBM
+from cbm_components.shipped import find_bundle
 from cbm_components.training.run import TrainingRun
 
 _NO_RECIPES = ("metadata", "evaluate", "inference")

@@ -15,7 +15,6 @@ from torch import Tensor
 
 from cbm_components import __version__
 from cbm_components.bundle.model_info import ModelInfo
-from cbm_components.bundle.shipped import shipped_bundle
 from cbm_components.data.images import problem_with
 from cbm_components.data.manifest import BadRow, Lesion
 from cbm_components.data.reading import bad_image, open_cache
@@ -25,6 +24,7 @@ from cbm_components.explain.model import Model, load_model
 from cbm_components.files import digest, file_digest
 from cbm_components.model.device import default_device, full_float32
 from cbm_components.model.weights import read_tensors, save_tensors
+from cbm_components.shipped import shipped_bundle
 from cbm_components.vlm.encoder import Encoder
 from cbm_components.vlm.presentation import Presentation, Presented
 from cbm_components.vlm.prompts import Prompts, closest_prompts, read_prompts

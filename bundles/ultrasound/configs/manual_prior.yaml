@@ -4,14 +4,6 @@
 # Not reviewed by a clinician, and not counted from any cohort. Have a radiologist check it against your patients.
 provenance: Model-written from the literature. Not reviewed by a clinician.
 concepts:
-  oval:
-    benign: 0.68
-    malignant: 0.15
-    reason: The usual shape of fibroadenomas and cysts.
-  round:
-    benign: 0.08
-    malignant: 0.07
-    reason: Small cysts are round, but so are some fast-growing cancers, so it weighs little.
   irregular:
     benign: 0.24
     malignant: 0.78
@@ -64,7 +56,3 @@ concepts:
     benign: 0.08
     malignant: 0.3
     reason: Bright specks in a mass or duct suggest carcinoma; coarse ones occur in old fibroadenomas.
-  skin_thickening:
-    benign: 0.02
-    malignant: 0.1
-    reason: A sign of advanced cancer, and also of mastitis or earlier treatment.

@@ -83,7 +83,9 @@ def _draw(rng: np.random.Generator, concepts: Concepts) -> Drawing:
     # Its near and far halves have contours of their own, and the ray adds them up.
     behind = np.minimum(contour, radius * _contour(rng, shapes, margins, oval))
     fades = grid.spread(fade if is_mass else 2 * fade)
-    lesion = sum(_body(rng, grid.distance / grid.spread(half), fades, radius / pixel_mm) for half in (contour, behind)) / 2
+    lesion = (
+        sum(_body(rng, grid.distance / grid.spread(half), fades, radius / pixel_mm) for half in (contour, behind)) / 2
+    )
     strands = tissue - blurred(tissue, 8)
     if is_mass:  # it takes the place of some of the tissue along the ray
         tissue -= rng.uniform(0.1, 0.6) * lesion * strands
