@@ -131,6 +131,7 @@ def _card(metadata: dict[str, Any], preprocessing: Modality, origin: str, splits
         "",
         *(f"| {' | '.join(row)} |" for row in _auc_table(training["concepts"], splits)),
         "",
+        *(_pooled_line(name, scores["pooled_views"]) for name, scores in splits.items() if "pooled_views" in scores),
         *(f"**The {name} scores:** {scores['caution']}\n" for name, scores in splits.items() if scores["caution"]),
         "## Failure modes",
         "",
@@ -141,18 +142,27 @@ def _card(metadata: dict[str, Any], preprocessing: Modality, origin: str, splits
     return "\n".join(lines) + "\n"
 
 
-def _auc_table(concepts: list[str], splits: dict[str, Any]) -> list[list[str]]:
-    def auc(value: float | None) -> str:
-        return "undefined" if value is None else f"{value:.3f}"
+def _auc(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:.3f}"
 
+
+def _pooled_line(split: str, scores: dict[str, Any]) -> str:
+    return (
+        f"The {split} column scores each view alone. Of its {scores['lesions']} distinct lesions, "
+        f"{scores['lesions_with_several_views']} have several views. With those pooled, the diagnosis AUC is "
+        f"{_auc(scores['diagnosis_auc'])} and the mean concept AUC {_auc(scores['concept_auc'])}.\n"
+    )
+
+
+def _auc_table(concepts: list[str], splits: dict[str, Any]) -> list[list[str]]:
     def concept_cell(scores: dict[str, Any], name: str) -> str:
-        return f"{auc(scores['concept_aucs'][name])} ({scores['concept_positives'][name]} positive)"
+        return f"{_auc(scores['concept_aucs'][name])} ({scores['concept_positives'][name]} positive)"
 
     return [
         ["AUC", *(f"{name} ({scores['lesions']} lesions)" for name, scores in splits.items())],
         ["---"] * (len(splits) + 1),
-        ["diagnosis", *(auc(scores["diagnosis_auc"]) for scores in splits.values())],
-        ["mean of concepts", *(auc(scores["concept_auc"]) for scores in splits.values())],
+        ["diagnosis", *(_auc(scores["diagnosis_auc"]) for scores in splits.values())],
+        ["mean of concepts", *(_auc(scores["concept_auc"]) for scores in splits.values())],
         *([_code(name), *(concept_cell(scores, name) for scores in splits.values())] for name in concepts),
     ]
 

@@ -4,8 +4,9 @@ import gc
 import re
 import sys
 from argparse import ArgumentTypeError, Namespace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from cbm_components.cli.arguments import AddCommand, add_flag, add_model
 from cbm_components.data.manifest import ManifestRows, manifest_in_folder
@@ -18,8 +19,11 @@ from cbm_components.shipped import find_bundle
 if TYPE_CHECKING:
     from cbm_components.explain.model import Model
 
-_ONE_LESION_ONLY = ("at", "box", "mask", "mask_label", "series", "case_id", "correct", "report", "dicom_sr")
+_ONE_LESION_ONLY = ("view", "at", "box", "mask", "mask_label", "series", "case_id", "correct", "report", "dicom_sr")
 _OUTPUTS = ("output", "report", "dicom_sr")
+# Those of `Model.explain`, by the option that gives each. No two views have one position, but they may share the rest.
+_POSITIONS = {"at": "at", "box": "box", "mask": "mask"}
+_VIEW_ARGUMENTS = {**_POSITIONS, "mask_label": "mask_label", "pixel_mm": "pixel_mm", "series": "series_uid"}
 
 
 def add_commands(add_command: AddCommand) -> None:
@@ -34,12 +38,19 @@ def add_commands(add_command: AddCommand) -> None:
     add_model(predict)
     add = predict.add_argument
     add("input", metavar="INPUT", help="an image file, a DICOM folder or zip, or a manifest")
-    add("--at", metavar="X,Y,Z", type=_numbers, help="CT: the lesion's center in patient coordinates (LPS, mm)")
-    add("--box", metavar="X0,Y0,X1,Y1", type=_numbers, help="mammogram: the lesion's edges in pixels; x is the column")
-    add("--mask", help="the lesion's outline, in place of --at or --box: NIfTI, NRRD, PNG, DICOM SEG, RTSTRUCT, ...")
-    add("--mask_label", metavar="N", help="which lesion, where the mask holds several: its number or its name")
-    add("--pixel_mm", metavar="MM", type=float, help="a pixel's width, in place of the file's; calc needs one")
-    add("--series", metavar="UID", help="which series, where INPUT holds several that fit")
+    view = "another view of the lesion, to pool with INPUT; give --at, --box or --mask once for each, in their order"
+    add("--view", metavar="IMAGE", action="append", help=view)
+    add_by_view = partial(add, action="append")
+    add_by_view("--at", metavar="X,Y,Z", type=_numbers, help="CT: the lesion's center in patient coordinates (LPS, mm)")
+    add_by_view(
+        "--box", metavar="X0,Y0,X1,Y1", type=_numbers, help="mammogram: the lesion's edges in pixels; x is the column"
+    )
+    add_by_view(
+        "--mask", help="the lesion's outline, in place of --at or --box: NIfTI, NRRD, PNG, DICOM SEG, RTSTRUCT, ..."
+    )
+    add_by_view("--mask_label", metavar="N", help="which lesion, where the mask holds several: its number or its name")
+    add_by_view("--pixel_mm", metavar="MM", type=float, help="a pixel's width, in place of the file's; calc needs one")
+    add_by_view("--series", metavar="UID", help="which series, where INPUT holds several that fit")
     correct = "replace concepts: 0 to 1, a grade or a group's member, as in spiculated=1,breast_density=C,shape=oval"
     add("--correct", metavar="NAME=VALUE,...", type=_corrections, action="extend", help=correct)
     add("--case_id", metavar="TEXT", help="the lesion's name in the results (default: that of INPUT)")
@@ -71,16 +82,34 @@ def _corrections(text: str) -> list[tuple[str, str]]:
 def _predict(options: Namespace) -> None:
     manifest = _as_manifest(options)
     _check_outputs(options)
-    rows = None
+    rows, views = None, _views(options)
     if manifest:
-        rows = ManifestRows(manifest, pixel_mm=options.pixel_mm, task=read_task(find_bundle(options.model)))
+        rows = ManifestRows(manifest, pixel_mm=views[0].get("pixel_mm"), task=read_task(find_bundle(options.model)))
     model = _load_model(options)
     if rows:
         from cbm_components.explain.batch import BatchPredictor
 
         BatchPredictor(rows=rows, model=model).write(options.output, print_json=options.json)
     else:
-        _predict_one(model, options)
+        _predict_one(model, views, options)
+
+
+def _views(options: Namespace) -> list[dict[str, Any]]:
+    """For INPUT and each --view, the arguments of `Model.explain`."""
+    views = [{"image": image} for image in (options.input, *(options.view or ()))]
+    for option, argument in _VIEW_ARGUMENTS.items():
+        if not (values := getattr(options, option)):
+            continue
+        if len(views) == 1 or (len(values) == 1 and option not in _POSITIONS):
+            values = values[-1:] * len(views)
+        if len(values) != len(views):
+            raise InputError(
+                f"There are {len(views)} views and {len(values)} of --{option}. Give one for INPUT, and then one for "
+                "each --view."
+            )
+        for view, value in zip(views, values, strict=True):
+            view[argument] = value
+    return views
 
 
 def _load_model(options: Namespace) -> "Model":
@@ -95,21 +124,20 @@ def _load_model(options: Namespace) -> "Model":
         gc.enable()
 
 
-def _predict_one(model: "Model", options: Namespace) -> None:
+def _predict_one(model: "Model", views: list[dict[str, Any]], options: Namespace) -> None:
     from cbm_components.explain.batch import save_table
     from cbm_components.explain.corrections import check_corrections
 
     terms = {name: model.info.term_for(name) for name in model.concepts}
     corrections = check_corrections(options.correct or [], terms, typed=True)
-    position = {"at": options.at, "box": options.box, "pixel_mm": options.pixel_mm, "series_uid": options.series}
-    position |= {"mask": options.mask, "mask_label": options.mask_label}
-    explanation = model.explain(options.input, **position, case_id=options.case_id).correct(corrections)
+    first = model.explain(**views[0], case_id=options.case_id)
+    explanation = first.pooled_with(*(model.explain(**view) for view in views[1:])).correct(corrections)
     if options.dicom_sr:  # first, since it alone may still be refused
         model.write_dicom_sr(explanation, options.dicom_sr)
     if options.report:
         model.write_report(explanation, options.report)
     if options.output:
-        save_table(options.output, model.concepts, [explanation], corrected=bool(corrections))
+        save_table(options.output, model.concepts, [explanation], corrected=bool(corrections), pooled=len(views) > 1)
     if options.json:
         sys.stdout.write(json_text(explanation.as_dict()))
     else:
@@ -134,9 +162,9 @@ def _as_manifest(options: Namespace) -> Path | None:
 
 
 def _check_outputs(options: Namespace) -> None:
-    taken = {Path(options.input).resolve(): "INPUT"} | (
-        {Path(options.mask).resolve(): "--mask"} if options.mask else {}
-    )
+    taken = {Path(options.input).resolve(): "INPUT"} | {
+        Path(path).resolve(): f"--{name}" for name in ("view", "mask") for path in getattr(options, name) or ()
+    }
     for name in _OUTPUTS:
         if (path := getattr(options, name)) is None:
             continue

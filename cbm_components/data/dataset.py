@@ -50,6 +50,7 @@ class LesionSummary:
         warnings, notes: Those of its crop.
         series_uids: Each DICOM UID that may be that of its scan.
         kind: The fields of its crop's `ImageKind`, as a plain tuple, which a study can store.
+        lesion_id: Training does not read it, so it is no part of a fingerprint.
     """
 
     case_id: str
@@ -63,6 +64,7 @@ class LesionSummary:
     notes: tuple[str, ...] = ()
     series_uids: tuple[str, ...] = ()
     kind: tuple[str, ...] = ()
+    lesion_id: str = ""
 
 
 @dataclass(frozen=True)
@@ -206,7 +208,8 @@ def load_cohort(
         names = lesion.case_id, lesion.patient_id, lesion.split
         series = series_uids_of(lesion, set() if lesion.series_uid else series_in(lesion.image))
         remarks = crop.warnings, crop.notes
-        return LesionSummary(*names, content, crop.is_phantom, *sizes, *remarks, series, tuple(crop.kind)), crop
+        summary = LesionSummary(*names, content, crop.is_phantom, *sizes, *remarks, series, tuple(crop.kind))
+        return replace(summary, lesion_id=lesion.lesion_id), crop
 
     with manifest_in(dataset_dir, concepts, preprocessing, phantoms) as manifest:
         task = task if dataset_dir else None  # the phantoms have a plain manifest

@@ -1,4 +1,4 @@
-"""The manifest: one lesion a row."""
+"""The manifest: one lesion, or one view of a lesion, a row."""
 
 import logging
 import math
@@ -11,10 +11,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from cbm_components.data.columns import BOX, CENTER, COLUMNS, MASK
+from cbm_components.data.columns import BOX, CENTER, COLUMNS, LESION_ID, MASK
 from cbm_components.data.location import Location
 from cbm_components.data.patient_ids import mangled_ids
 from cbm_components.data.table import TABLE_SUFFIXES, Fault, Table, bad_cell, read_table, summarize_faults
+from cbm_components.data.views import group_views, log_doubtful_views
 from cbm_components.errors import InputError, listed, nearest, refuse_all
 from cbm_components.spelling import ANSWERS, UNKNOWN, column_key
 
@@ -45,6 +46,7 @@ class Lesion(Location):
     Attributes:
         row: Its number, as a spreadsheet shows it.
         labels: The concepts and then the diagnosis, NaN where not known.
+        lesion_id: Shared with the other views of its lesion, within its patient. See `data.views`.
     """
 
     row: int = 0
@@ -52,6 +54,7 @@ class Lesion(Location):
     patient_id: str = ""
     split: str | None = None
     labels: tuple[float, ...] = ()
+    lesion_id: str = ""
 
 
 @dataclass(frozen=True)
@@ -141,24 +144,34 @@ def read_sheet(path: Path, task: "Task | None", labels: Sequence[str]) -> Table:
     return table
 
 
-class ManifestRows:
-    """A manifest's rows for prediction, each of which is a lesion or else fails alone. See `read_manifest`."""
+class SheetRows:
+    """The rows with these `numbers`, for prediction. Each is a lesion or else fails alone."""
 
-    def __init__(self, path: str | Path, pixel_mm: float | None = None, task: "Task | None" = None) -> None:
-        self._sheet = Sheet.of_file(path, (), False, pixel_mm, task)
-        self.path = self._sheet.path
+    def __init__(self, sheet: "Sheet", numbers: Sequence[int]) -> None:
+        self.sheet, self.numbers, self.path = sheet, numbers, sheet.path
 
     def __len__(self) -> int:
-        return len(self._sheet.table.rows)
+        return len(self.numbers)
 
     def __iter__(self) -> Iterator[Lesion | BadRow]:
-        table = self._sheet.table
-        for number, cells in table.rows.items():
-            if number in table.ragged:
-                yield BadRow.of(cells.get("case_id", ""), table.ragged[number])
-            else:
-                lesion, faults = self._sheet.read(number)
-                yield BadRow.of(lesion.case_id, *faults) if faults else lesion
+        return map(self.read, self.numbers)
+
+    def read(self, number: int) -> Lesion | BadRow:
+        table = self.sheet.table
+        if reason := table.left_out.get(number):
+            return BadRow(number, "", f"The task file leaves out this row, since {reason}.")
+        if number in table.ragged:
+            return BadRow.of(table.rows[number].get("case_id", ""), table.ragged[number])
+        lesion, faults = self.sheet.read(number)
+        return BadRow.of(lesion.case_id, *faults) if faults else lesion
+
+
+class ManifestRows(SheetRows):
+    """Those of a manifest's file. See `read_manifest`."""
+
+    def __init__(self, path: str | Path, pixel_mm: float | None = None, task: "Task | None" = None) -> None:
+        sheet = Sheet.of_file(path, (), False, pixel_mm, task)
+        super().__init__(sheet, list(sheet.table.rows))
 
 
 class Sheet:
@@ -172,7 +185,7 @@ class Sheet:
     ) -> None:
         self.table, self.path, self.folder, self.labeled, self.pixel_mm = table, path, folder, labeled, pixel_mm
         self.concepts = [column_key(concept) for concept in concepts]
-        self.unread = [column for column in table.columns if column not in (*COLUMNS, *MASK, *self.concepts)]
+        self.unread = [name for name in table.columns if name not in (*COLUMNS, *MASK, LESION_ID, *self.concepts)]
         refuse_all(self.path, _header_problems(table, self.concepts, self.unread, labeled))
         self._whole_rows = {number: cells for number, cells in table.rows.items() if number not in table.ragged}
         self._first_rows = {cells["case_id"]: number for number, cells in reversed(self._whole_rows.items())}
@@ -196,7 +209,24 @@ class Sheet:
         if self.labeled:
             faults += [*mangled_ids(self.table), *_split_conflicts(lesions)]
         refuse_all(self.path, summarize_faults(faults))
+        log_doubtful_views(self.path.name, self.view_ids, {lesion.row: lesion.labels[-1] for lesion in lesions})
         return lesions
+
+    def find_views(self) -> dict[int, tuple[int, ...]]:
+        """For each row whose lesion has several views, the rows of them all, good or bad."""
+        log_doubtful_views(self.path.name, self.view_ids, {})
+        return {number: rows for rows in group_views(self.view_ids) for number in rows}
+
+    @cached_property
+    def view_ids(self) -> dict[int, tuple[str, str]]:
+        """The `patient_id` and `lesion_id` of each row that states the latter."""
+        if LESION_ID not in self.table.columns or LESION_ID in self.concepts:
+            return {}
+        return {
+            number: (cells.get("patient_id", ""), lesion_id)
+            for number, cells in self.table.rows.items()
+            if (lesion_id := _stated(cells, LESION_ID))
+        }
 
     def read(self, number: int) -> tuple[Lesion, list[Fault]]:
         row = _Row(self, number)
@@ -308,7 +338,10 @@ class _Row:
         # Tables often list a mask beside the position that was taken from it.
         mask, label = (None, None) if center or box else self._mask()
         place = image, center, box, series_uid, pixel_mm, mask, label
-        lesion = Lesion(*place, row=self.number, case_id=case_id, labels=unknown)
+        patient, lesion_id = self.sheet.view_ids.get(self.number, ("", ""))
+        lesion = Lesion(
+            *place, row=self.number, case_id=case_id, patient_id=patient, labels=unknown, lesion_id=lesion_id
+        )
         if not self.sheet.labeled:
             return lesion
         patient_id = self._text("patient_id", "Name the patient: splits and folds go by patient.")

@@ -5,6 +5,7 @@ import sys
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -17,6 +18,7 @@ from cbm_components.data.modalities import Modality
 from cbm_components.data.task.definition import Task
 from cbm_components.errors import InputError
 from cbm_components.explain.explanation import Explanation
+from cbm_components.explain.pooled_rows import VIEW_COLUMNS, explain_lesions, has_views, view_cells
 from cbm_components.files import refuse_to_replace, replacing, write_csv
 from cbm_components.progress import progress_bar
 
@@ -59,15 +61,23 @@ class BatchPredictor:
         rows: The manifest.
         batch_size: How many crops are held at a time.
         cache_dir: Where to keep crops for later runs.
+        pool_views: Whether rows of one patient that share a `lesion_id` are pooled.
     """
 
     def __init__(
-        self, *, model: RowExplainer, rows: ManifestRows, batch_size: int = 32, cache_dir: str | Path | None = None
+        self,
+        *,
+        model: RowExplainer,
+        rows: ManifestRows,
+        batch_size: int = 32,
+        cache_dir: str | Path | None = None,
+        pool_views: bool = True,
     ) -> None:
         self.model = model
         self.rows = rows
         self.batch_size = batch_size
         self.cache_dir = cache_dir
+        self.pooled = pool_views and has_views(rows, model.concepts)
 
     def run(self, output_dir: str | None = None, overwrite: bool = False) -> None:
         """Write `predictions.csv` into `output_dir`, or to stdout if there is none."""
@@ -79,12 +89,12 @@ class BatchPredictor:
         failed: list[BadRow] = []
         explanations = self._explanations(failed, print_json)
         if table:
-            save_table(table, self.model.concepts, explanations)
+            save_table(table, self.model.concepts, explanations, pooled=self.pooled)
         elif print_json:
             for _ in explanations:
                 pass
         else:
-            write_csv(sys.stdout, _columns(self.model.concepts), map(_row, explanations))
+            write_csv(sys.stdout, _columns(self.model.concepts, pooled=self.pooled), map(_row, explanations))
         if failed:
             raise InputError(
                 f"{self.rows.path}: {len(failed)} of {len(self.rows)} rows, listed above, have no prediction. "
@@ -92,7 +102,8 @@ class BatchPredictor:
             )
 
     def _explanations(self, failed: list[BadRow], print_json: bool) -> Iterator[Explanation]:
-        results = self.model.explain_rows(self.rows, batch_size=self.batch_size, cache_dir=self.cache_dir)
+        explain = partial(self.model.explain_rows, batch_size=self.batch_size, cache_dir=self.cache_dir)
+        results = explain_lesions(explain, self.rows, self.model.concepts) if self.pooled else explain(self.rows)
         warnings, notes = {}, {}
         with progress_bar("Predicting", results, total=len(self.rows), unit="lesion") as bar:
             for result in bar:
@@ -120,14 +131,19 @@ class BatchPredictor:
 
 
 def save_table(
-    path: Path, concepts: Sequence[str], explanations: Iterable[Explanation], *, corrected: bool = False
+    path: Path,
+    concepts: Sequence[str],
+    explanations: Iterable[Explanation],
+    *,
+    corrected: bool = False,
+    pooled: bool = False,
 ) -> None:
     """Write a table of predictions. With `corrected`, it also says what was replaced and what the model gave."""
-    with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-        write_csv(file, _columns(concepts, corrected), map(_row, explanations))
+    with replacing(path) as unfinished, unfinished.open("w", encoding="utf-8", newline="") as file:
+        write_csv(file, _columns(concepts, corrected, pooled), map(_row, explanations))
 
 
-def _columns(concepts: Sequence[str], corrected: bool = False) -> list[str]:
+def _columns(concepts: Sequence[str], corrected: bool = False, pooled: bool = False) -> list[str]:
     return [
         "case_id",
         "malignancy",
@@ -135,6 +151,7 @@ def _columns(concepts: Sequence[str], corrected: bool = False) -> list[str]:
         *["corrected_concepts", "uncorrected_malignancy"] * corrected,
         NOTE_COLUMN,
         WARNING_COLUMN,
+        *VIEW_COLUMNS * pooled,
     ]
 
 
@@ -146,4 +163,4 @@ def _row(item: Explanation) -> dict[str, object]:
         NOTE_COLUMN: " ".join(item.notes),
         WARNING_COLUMN: " ".join(item.warnings),
     }
-    return {**texts, **{name: round(value, 8) for name, value in numbers.items()}}
+    return {**texts, **{name: round(value, 8) for name, value in (view_cells(item) | numbers).items()}}

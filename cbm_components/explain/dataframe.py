@@ -1,7 +1,7 @@
 """A pandas DataFrame as a manifest, and its predictions as more columns. Only the frame's own methods are used."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +9,13 @@ import numpy as np
 
 from cbm_components.data.flags import NOTE_COLUMN, WARNING_COLUMN
 from cbm_components.data.images.in_memory import is_from
-from cbm_components.data.manifest import BadRow, Lesion, Sheet
+from cbm_components.data.manifest import BadRow, Sheet, SheetRows
 from cbm_components.data.table import Table
 from cbm_components.data.task.definition import NO_TASK, Task
 from cbm_components.data.task.translation import translate
 from cbm_components.errors import InputError, listed, refuse_all
 from cbm_components.explain.explanation import Explanation
+from cbm_components.explain.pooled_rows import VIEW_COLUMNS, view_cells
 from cbm_components.spelling import column_key
 
 _NAME = "The DataFrame"
@@ -26,29 +27,21 @@ def refuse_dataframe(given: object) -> None:
         raise InputError("A DataFrame has a method of its own, which returns one. Use model.explain_dataframe.")
 
 
-def frame_rows(
-    frame: Any, folder: str | Path, pixel_mm: float | None, task: Task = NO_TASK
-) -> Iterator[Lesion | BadRow]:
+def frame_rows(frame: Any, folder: str | Path, pixel_mm: float | None, task: Task = NO_TASK) -> SheetRows:
     """As `ManifestRows`. A row's number is its position from 0, as in `iloc`."""
     if not is_from(frame, "pandas", "DataFrame"):
         raise InputError(f"A {type(frame).__name__} is no pandas DataFrame. For a file, use model.explain_manifest.")
     name, folder = Path(_NAME), Path(folder).absolute()
     table = translate(_as_table(frame), task, name, folder, ())
-    sheet = Sheet(table, name, folder, (), labeled=False, pixel_mm=pixel_mm)
-
-    def read(number: int) -> Lesion | BadRow:
-        if reason := table.left_out.get(number):
-            return BadRow(number, "", f"The task file leaves out this row, since {reason}.")
-        lesion, faults = sheet.read(number)
-        return BadRow.of(lesion.case_id, *faults) if faults else lesion
-
-    return map(read, range(len(frame)))
+    return SheetRows(Sheet(table, name, folder, (), labeled=False, pixel_mm=pixel_mm), range(len(frame)))
 
 
-def with_predictions(frame: Any, results: Iterable[Explanation | BadRow], concepts: Sequence[str], prefix: str) -> Any:
+def with_predictions(
+    frame: Any, results: Iterable[Explanation | BadRow], concepts: Sequence[str], prefix: str, *, pooled: bool
+) -> Any:
     """A copy of `frame` with a result in each row. A taken name is refused before the first result is asked for."""
     of_concepts = [f"{name}_{kind}" for kind in ("probability", "contribution") for name in concepts]
-    names = [prefix + name for name in ("malignancy", *of_concepts, "baseline", *_TEXTS)]
+    names = [prefix + name for name in ("malignancy", *of_concepts, "baseline", *VIEW_COLUMNS * pooled, *_TEXTS)]
     if taken := [name for name in names if name in frame.columns]:
         raise InputError(
             f"{_NAME} has columns that the results would replace: {listed(taken)}. Drop or rename them, or pass a "
@@ -60,7 +53,14 @@ def with_predictions(frame: Any, results: Iterable[Explanation | BadRow], concep
         if isinstance(item, BadRow):
             texts[row] = "", "", item.problem
         else:
-            numbers[row] = item.malignancy, *item.concepts.values(), *item.contributions.values(), item.baseline
+            of_views = view_cells(item).values() if pooled else ()
+            numbers[row] = (
+                item.malignancy,
+                *item.concepts.values(),
+                *item.contributions.values(),
+                item.baseline,
+                *of_views,
+            )
             texts[row] = " ".join(item.notes), " ".join(item.warnings), ""
     return frame.assign(**dict(zip(names, [*numbers.T, *texts.T], strict=True)))
 

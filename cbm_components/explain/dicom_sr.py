@@ -2,9 +2,10 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from operator import attrgetter
 from pathlib import Path
+from typing import NamedTuple
 
 import highdicom
 from highdicom import sr
@@ -42,41 +43,61 @@ _MAY_BE_EMPTY = (
 )
 
 
+class _Source(NamedTuple):
+    """One view of the lesion: where it lies, and a header with only the UIDs of its image."""
+
+    region: Region
+    uids: Dataset
+
+
 def write_dicom_sr(path: Path, explanation: Explanation) -> None:
-    content = io.BytesIO()
-    with naming(explanation.lesion.image):
-        if explanation.held_crop is not None:
-            raise InputError(
-                "was given in memory, and a structured report must refer to DICOM files. Explain the lesion from their "
-                "path, or use write_report."
-            )
-        if not (region := explanation.model.preprocessing.dicom_region(explanation.open_image(), explanation.lesion)):
-            raise InputError("is not DICOM, and a structured report must refer to DICOM. Give that, or use --report.")
-        with region.frame.file.full_header() as header:
-            _document(explanation, region, header).save_as(content, enforce_file_format=True)
+    content, sources = io.BytesIO(), []
+    for view in explanation.views or [explanation]:
+        with naming(view.lesion.image):
+            sources.append(_source(view))
+            if sources[-1].uids.StudyInstanceUID != sources[0].uids.StudyInstanceUID:
+                raise InputError(
+                    "is of another DICOM study than the lesion's first view, and a structured report belongs to one. "
+                    "Write a report for each view alone, or use --report."
+                )
+    with naming(explanation.lesion.image), sources[0].region.frame.file.full_header() as header:
+        _document(explanation, sources, header).save_as(content, enforce_file_format=True)
     write_bytes(path, content.getvalue())
 
 
-def _document(explanation: Explanation, region: Region, header: Dataset) -> sr.ComprehensiveSR:
-    if missing := [keyword for keyword in _NEEDED if not header.get(keyword)]:
+def _source(view: Explanation) -> _Source:
+    if view.held_crop is not None:
         raise InputError(
-            f"has no {' or '.join(missing)}, which a structured report must refer to. Export it again with its UIDs "
-            "kept or replaced, not removed."
+            "was given in memory, and a structured report must refer to DICOM files. Explain the lesion from their "
+            "path, or use write_report."
         )
-    # highdicom refuses a value such as the sex "U" and logs an odd name, so it gets none and they are copied after.
-    blank = Dataset()
-    for keyword in (*_NEEDED, *_MAY_BE_EMPTY):
-        setattr(blank, keyword, header.get(keyword) if keyword in _NEEDED else None)
+    if not (region := view.model.preprocessing.dicom_region(view.open_image(), view.lesion)):
+        raise InputError("is not DICOM, and a structured report must refer to DICOM. Give that, or use --report.")
+    with region.frame.file.full_header() as header:
+        if missing := [keyword for keyword in _NEEDED if not header.get(keyword)]:
+            raise InputError(
+                f"has no {' or '.join(missing)}, which a structured report must refer to. Export it again with its "
+                "UIDs kept or replaced, not removed."
+            )
+        # highdicom refuses a value such as the sex "U" and logs an odd name, so it gets none and they are copied after.
+        uids = Dataset()
+        for keyword in (*_NEEDED, *_MAY_BE_EMPTY):
+            setattr(uids, keyword, header.get(keyword) if keyword in _NEEDED else None)
+    return _Source(region, uids)
+
+
+def _document(explanation: Explanation, sources: Sequence[_Source], header: Dataset) -> sr.ComprehensiveSR:
+    lesion_uid = highdicom.UID()  # one for all views, which tells a reader of the report that they are one lesion
     observer = sr.DeviceObserverIdentifyingAttributes(uid=generate_uid(None, [_PRODUCT]), name=_PRODUCT)
     report = sr.MeasurementReport(
         observation_context=sr.ObservationContext(
             observer_device_context=sr.ObserverContext(codes.DCM.Device, observer)
         ),
         procedure_reported=attrgetter(explanation.model.preprocessing.procedure)(codes),
-        imaging_measurements=[_measurement_group(explanation, region, blank)],
+        imaging_measurements=[_measurement_group(explanation, *source, lesion_uid) for source in sources],
     )
     document = sr.ComprehensiveSR(
-        evidence=[blank],
+        evidence=[source.uids for source in sources],
         content=report,
         series_instance_uid=highdicom.UID(),
         series_number=_SERIES_NUMBER,
@@ -95,7 +116,7 @@ def _document(explanation: Explanation, region: Region, header: Dataset) -> sr.C
 
 
 def _measurement_group(
-    explanation: Explanation, region: Region, source: Dataset
+    explanation: Explanation, region: Region, source: Dataset, lesion_uid: str
 ) -> sr.PlanarROIMeasurementsAndQualitativeEvaluations:
     model, frame = explanation.model, region.frame
     frame_numbers = [frame.index + 1] if "PerFrameFunctionalGroupsSequence" in frame.header else None
@@ -104,7 +125,7 @@ def _measurement_group(
     score = _measurement(_SCORE, explanation.malignancy, threshold, _number(_BASELINE, explanation.baseline))
     terms = explanation.terms
     group = sr.PlanarROIMeasurementsAndQualitativeEvaluations(
-        tracking_identifier=sr.TrackingIdentifier(highdicom.UID(), explanation.case_id),
+        tracking_identifier=sr.TrackingIdentifier(lesion_uid, explanation.case_id),
         referenced_region=sr.ImageRegion(region.graphic_type, region.points, image),
         finding_type=codes.SCT.Lesion,
         algorithm_id=sr.AlgorithmIdentification(name=model.name, version=__version__),
@@ -120,6 +141,8 @@ def _measurement_group(
     warnings = [f"Do not trust these numbers. {warning}" for warning in explanation.warnings]
     grades = [f"{terms[name].title}: {explanation.describe(name)}" for name in explanation.grades]
     meaning = f"The malignancy score: {model.score_meaning}"
+    if explanation.views:
+        meaning += f" It and the concepts are pooled from {len(explanation.views)} views of the lesion."
     for comment in (RESEARCH_ONLY, meaning, *warnings, *explanation.notes, *map(_printable, grades)):
         group[0].ContentSequence.append(sr.TextContentItem(codes.DCM.Comment, comment, relationship_type="CONTAINS"))
     return group

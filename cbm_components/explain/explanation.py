@@ -14,6 +14,7 @@ from cbm_components.data.manifest import Lesion
 from cbm_components.data.terms import Term
 from cbm_components.errors import InputError
 from cbm_components.explain.corrections import check_corrections, concepts_named
+from cbm_components.explain.pooling import pool_views
 from cbm_components.explain.questions import (
     Outcome,
     Question,
@@ -39,7 +40,8 @@ class Explanation:
         corrections: The values that a reader put in place of predicted ones, and those that follow from them.
         warnings: Why the input may be unlike what the model knows. With any, do not trust the numbers.
         notes: What was done to the input, such as trimming its box.
-        features: The backbone's, averaged over views.
+        views: If `predicted` is pooled, the explanation of each view of the lesion alone, with this one's first.
+        features: The backbone's, averaged over mirror images.
         held_crop: The crop of an image that was given in memory. That of a file is cut again when it is asked for.
         draw_maps: From a crop to its concepts' maps, if the model has any.
         settled: The `corrections` that were not stated: another member of their exclusive group is present.
@@ -56,6 +58,7 @@ class Explanation:
     warnings: tuple[str, ...] = ()
     corrections: Mapping[str, float] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    views: tuple["Explanation", ...] = field(default=(), repr=False, kw_only=True)
     features: Any = field(default=None, repr=False, compare=False)
     held_crop: np.ndarray | None = field(default=None, repr=False, compare=False)
     draw_maps: Callable[[np.ndarray], np.ndarray] | None = field(default=None, repr=False, compare=False)
@@ -82,6 +85,15 @@ class Explanation:
     @property
     def uncorrected_malignancy(self) -> float:
         return replace(self, corrections={}).malignancy
+
+    @property
+    def single_view_malignancy(self) -> float:
+        """What the model gives from this view alone, with no correction."""
+        return (self.views[0] if self.views else self).uncorrected_malignancy
+
+    def pooled_with(self, *others: "Explanation") -> "Explanation":
+        """The lesion from this view and `others`: their mean concepts, through the one diagnosis head."""
+        return pool_views([self, *others])
 
     @property
     def is_suspicious(self) -> bool:
@@ -231,6 +243,10 @@ class Explanation:
             "corrections": dict(self.corrections),
             "settled": list(self.settled),
             "uncorrected_malignancy": self.uncorrected_malignancy,
+            "single_view_malignancy": self.single_view_malignancy,
+            "views": [
+                {"case_id": one.case_id, "malignancy": one.malignancy, "concepts": one.concepts} for one in self.views
+            ],
             "label_meaning": self.model.label_meaning,
             "calibration_prevalence": self.model.prevalence,
             "calibration_lesions": self.model.calibration_lesions,
@@ -253,6 +269,7 @@ class Explanation:
         lines = [
             f"{self.case_id}: malignancy {format_probability(self.malignancy)}, "
             f"{side} the threshold of {self.model.threshold:.2f}",
+            *(f"Pooled from {view.case_id}: {format_probability(view.malignancy)} alone" for view in self.views),
             *(f"WARNING: {warning}" for warning in self.warnings),
             *(f"Note: {note}" for note in self.notes),
         ]

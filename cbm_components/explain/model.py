@@ -24,6 +24,7 @@ from cbm_components.errors import InputError
 from cbm_components.explain.dataframe import frame_rows, refuse_dataframe, with_predictions
 from cbm_components.explain.explanation import Explanation
 from cbm_components.explain.given import GivenLesion
+from cbm_components.explain.pooled_rows import explain_lesions, has_views
 from cbm_components.explain.ready_crop import ReadyCrop
 from cbm_components.model.device import default_device
 from cbm_components.model.inference import Outputs, infer
@@ -146,10 +147,13 @@ class Model:
     def explain_manifest(
         self, manifest: str | Path, *, batch_size: int = 32, pixel_mm: float | None = None
     ) -> Iterator[Explanation | BadRow]:
-        """Explain a manifest's rows in order, holding one batch of crops at a time. A bad row fails alone."""
+        """Explain a manifest's rows in order, holding one batch of crops at a time. A bad row fails alone.
+
+        Rows of one patient that share a `lesion_id` are views of one lesion, and each gets their pooled concepts.
+        """
         refuse_dataframe(manifest)
         rows = ManifestRows(manifest, pixel_mm=pixel_mm, task=self.bundle.task)
-        return self.explain_rows(rows, batch_size=batch_size)
+        return explain_lesions(partial(self.explain_rows, batch_size=batch_size), rows, self.concepts)
 
     def explain_dataframe(
         self,
@@ -169,13 +173,15 @@ class Model:
             batch_size: How many crops are held at a time.
             pixel_mm: For the rows that state none.
         """
-        results = self.explain_rows(frame_rows(frame, folder, pixel_mm, self.bundle.task), batch_size=batch_size)
+        rows = frame_rows(frame, folder, pixel_mm, self.bundle.task)
+        results = explain_lesions(partial(self.explain_rows, batch_size=batch_size), rows, self.concepts)
         with progress_bar("Predicting", results, total=len(frame), unit="lesion") as bar:
-            return with_predictions(frame, bar, self.concepts, prefix)
+            return with_predictions(frame, bar, self.concepts, prefix, pooled=has_views(rows, self.concepts))
 
     def explain_rows(
         self, rows: Iterable[Lesion | BadRow], *, batch_size: int = 32, cache_dir: str | Path | None = None
     ) -> Iterator[Explanation | BadRow]:
+        """Each row as a lesion by itself, whatever its `lesion_id`."""
         reader = LesionReader(self.preprocessing, cache_dir)
 
         def read(lesion: Lesion) -> _Cropped:

@@ -31,7 +31,8 @@ class StoredCohort:
 
     Attributes:
         key: Changes with any image, label or setting that went into it.
-        lesions: With features and no pixels, if the runs need none.
+        lesions: With features and no pixels, if the runs need none. Their `lesion_id` is the manifest's of today:
+            no run depends on it, so neither the key nor the file holds it.
         sizes: Each lesion's, by `case_id`.
     """
 
@@ -55,7 +56,8 @@ def store_cohort(config: OpenConfig, folder: Path, *, keep_pixels: bool) -> Stor
     ]
     weights = find_bundle(recipe.init_from) / MODEL if recipe.init_from else Path(recipe.weights)
     weights_digest = weights.is_file() and file_digest(weights)
-    key = digest([__version__, _data_digest(config, digest_of), embedding * recipe.frozen, weights_digest])[:16]
+    data_digest, lesion_ids = _describe_data(config, digest_of)
+    key = digest([__version__, data_digest, embedding * recipe.frozen, weights_digest])[:16]
     path = folder / f"{key}-{'crops' if keep_pixels else 'features'}.pt"
     if path.exists():
         check_flags(load_stored_cohort(path).warnings, allow_flagged=config.settings.local.allow_flagged)
@@ -68,9 +70,14 @@ def store_cohort(config: OpenConfig, folder: Path, *, keep_pixels: bool) -> Stor
             cohort = with_features(cohort, config["network"])
         if not keep_pixels:
             cohort = replace(cohort, images=torch.empty(len(cohort), 0))
+        cohort = _with_lesion_ids(cohort, {})
         with replacing(path) as partial, partial.open("wb") as file:
             torch.save({**vars(cohort), "cases": list(map(astuple, cohort.cases)), "sizes": sizes}, file)
-    return StoredCohort(key, path, load_stored_cohort(path), _read(path)["sizes"])
+    return StoredCohort(key, path, _with_lesion_ids(load_stored_cohort(path), lesion_ids), _read(path)["sizes"])
+
+
+def _with_lesion_ids(cohort: LesionDataset, ids: dict[str, str]) -> LesionDataset:
+    return replace(cohort, cases=[replace(case, lesion_id=ids.get(case.case_id, "")) for case in cohort.cases])
 
 
 @lru_cache(1)
@@ -87,8 +94,11 @@ def _read(path: Path) -> dict[str, Any]:
     return load_checkpoint(path, "Delete it, and it is made again.", mmap=True)
 
 
-def _data_digest(config: OpenConfig, digest_of: Callable[[Path, str | None], str]) -> str:
-    """Of every image's and mask's bytes, position and label, and of how it is cropped. No image is decoded for it."""
+def _describe_data(config: OpenConfig, digest_of: Callable[[Path, str | None], str]) -> tuple[str, dict[str, str]]:
+    """A digest of every image's and mask's bytes, position, label and crop, and each row's `lesion_id`.
+
+    No image is decoded for it.
+    """
     recipe, local, preprocessing = config.settings.recipe, config.settings.local, config["preprocessing"]
 
     def describe(lesion: Lesion) -> str:
@@ -97,6 +107,8 @@ def _data_digest(config: OpenConfig, digest_of: Callable[[Path, str | None], str
 
     with manifest_in(local.dataset_dir, recipe.concepts, preprocessing, recipe.phantoms) as manifest:
         task = config["task"] if local.dataset_dir else None
-        rows = list(read_rows(describe, read_manifest(manifest, recipe.concepts, pixel_mm=local.pixel_mm, task=task)))
+        lesions = read_manifest(manifest, recipe.concepts, pixel_mm=local.pixel_mm, task=task)
+        rows = list(read_rows(describe, lesions))
     refuse_all(manifest, summarize(rows))
-    return digest([sorted(map(str, rows)), recipe.concepts, repr(preprocessing)])
+    lesion_ids = {lesion.case_id: lesion.lesion_id for lesion in lesions}
+    return digest([sorted(map(str, rows)), recipe.concepts, repr(preprocessing)]), lesion_ids

@@ -13,11 +13,13 @@ from torch import Tensor
 from cbm_components.bundle.model_info import LEAST_POSITIVES
 from cbm_components.data.dataset import LesionDataset
 from cbm_components.data.flags import NOTE_COLUMN, WARNING_COLUMN, count_flagged
+from cbm_components.data.views import view_indices
 from cbm_components.errors import InputError
 from cbm_components.files import csv_text
 from cbm_components.model.inference import infer
 from cbm_components.model.network import HybridCBM
 from cbm_components.model.outliers import OutlierDetector
+from cbm_components.model.pooling import pool_logits
 from cbm_components.model.priors import PRESENT_ABOVE
 from cbm_components.training.metrics import compute_concept_aucs, compute_diagnosis_auc, mean_of_defined, nulled
 
@@ -64,24 +66,41 @@ class Predictions:
 
     def scores(self, threshold: float) -> dict[str, Any]:
         """As `metrics.json` holds them."""
-        dataset, logits, diagnoses = self.dataset, self.logits, self.dataset.labels[:, -1]
-        aucs = compute_concept_aucs(logits, dataset.labels)
-        means = {"diagnosis_auc": compute_diagnosis_auc(logits, dataset.labels), "concept_auc": mean_of_defined(aucs)}
-        is_right = ((logits[:, -1].sigmoid() >= threshold) == diagnoses).double()
-        for name, diagnosis in (("sensitivity", 1), ("specificity", 0)):
-            means[name] = float(is_right[diagnoses == diagnosis].mean())
-        labels = dataset.labels[:, : len(aucs)]
+        dataset, diagnoses = self.dataset, self.dataset.labels[:, -1]
+        labels = dataset.labels[:, : len(self.concepts)]
         return {
             "caution": " ".join(self._cautions()) or None,
-            **nulled(means),
-            "concepts_scored": sum(not math.isnan(auc) for auc in aucs),
-            "concept_aucs": nulled(dict(zip(self.concepts, aucs, strict=True))),
+            **self._accuracy(self.logits, threshold),
             "concept_positives": dict(zip(self.concepts, (labels > PRESENT_ABOVE).sum(dim=0).tolist(), strict=True)),
             "lesions": len(dataset),
             "malignant_lesions": int(diagnoses.sum()),
             "annotated_lesions": int(dataset.is_annotated.sum()),
             "flagged_lesions": count_flagged(dataset.warnings.values()),
             "patients": len(dataset.patients),
+            **({"pooled_views": pooled} if (pooled := self._pooled_scores(threshold)) else {}),
+        }
+
+    def _pooled_scores(self, threshold: float) -> dict[str, Any]:
+        """On the same rows and labels, so that the difference from the single-view scores is the pooling's alone."""
+        if not (lesions := view_indices(self.dataset.cases)):
+            return {}
+        return {
+            **self._accuracy(pool_logits(self.logits, lesions), threshold),
+            "lesions": len(self.dataset) - sum(len(views) - 1 for views in lesions),
+            "lesions_with_several_views": len(lesions),
+        }
+
+    def _accuracy(self, logits: Tensor, threshold: float) -> dict[str, Any]:
+        labels, diagnoses = self.dataset.labels, self.dataset.labels[:, -1]
+        aucs = compute_concept_aucs(logits, labels)
+        means = {"diagnosis_auc": compute_diagnosis_auc(logits, labels), "concept_auc": mean_of_defined(aucs)}
+        is_right = ((logits[:, -1].sigmoid() >= threshold) == diagnoses).double()
+        for name, diagnosis in (("sensitivity", 1), ("specificity", 0)):
+            means[name] = float(is_right[diagnoses == diagnosis].mean())
+        return {
+            **nulled(means),
+            "concepts_scored": sum(not math.isnan(auc) for auc in aucs),
+            "concept_aucs": nulled(dict(zip(self.concepts, aucs, strict=True))),
         }
 
     def _cautions(self) -> list[str]:

@@ -28,8 +28,9 @@ def write_zero_shot_predictions(
     overwrite: bool = False,
     pixel_mm: float | None = None,
 ) -> None:
-    """Predict every row of a manifest, into `output_dir` or to stdout."""
-    BatchPredictor(model=model, rows=ManifestRows(_manifest(dataset_dir), pixel_mm=pixel_mm)).run(output_dir, overwrite)
+    """Predict every row of a manifest, into `output_dir` or to stdout. Views are not pooled: studies read this."""
+    rows = ManifestRows(_manifest(dataset_dir), pixel_mm=pixel_mm)
+    BatchPredictor(model=model, rows=rows, pool_views=False).run(output_dir, overwrite)
 
 
 def write_zero_shot_evaluation(

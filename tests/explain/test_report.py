@@ -58,8 +58,8 @@ def test_every_concept_has_a_map_of_its_own_and_density_has_grades(show, mass_mo
     maps = page.locator(".map img").evaluate_all("maps => maps.filter(map => map.naturalWidth).map(map => map.src)")
     assert len(set(maps)) == 14
     page.locator(".map").nth(3).click()
-    expect(page.locator("#overlay")).to_be_visible()
-    assert page.get_attribute("#overlay", "src") == maps[3]
+    expect(page.locator(".overlay")).to_be_visible()
+    assert page.get_attribute(".overlay", "src") == maps[3]
     answer(page, "breast_density", "C")
     assert_shows(page, explanation.correct(breast_density=2 / 3))
     assert page.evaluate("document.documentElement.scrollWidth") <= 1280

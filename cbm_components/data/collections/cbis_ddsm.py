@@ -4,9 +4,11 @@ import re
 from pathlib import Path
 
 from cbm_components.data.collections.cbis_images import crop_jobs
+from cbm_components.data.collections.cbis_views import lesion_ids
 from cbm_components.data.collections.download import Download
 from cbm_components.data.collections.jobs import Row, run_jobs
 from cbm_components.data.collections.output import Prepared, write_output
+from cbm_components.data.columns import LESION_ID
 from cbm_components.data.manifest import BOX
 from cbm_components.data.specks import FILM_PIXEL_MM
 from cbm_components.data.table import read_table
@@ -39,6 +41,9 @@ def prepare_cbis_ddsm(task: str, source: Path, out: Path) -> Prepared:
     download = Download(source)
     paths = _find_descriptions(task, download)
     described = [row for split, path in paths.items() for row in _read_descriptions(task, split, path)]
+    concepts = shipped_task(task).concept_names
+    ids = lesion_ids(described, concepts)
+    described = [row | {LESION_ID: ids[row["case_id"]]} for row in described]
     scale = {"pixel_mm": FILM_PIXEL_MM} if task == "calc" else {}
 
     def find(folder: Path | None) -> tuple[list[Row], list[str]]:
@@ -48,7 +53,7 @@ def prepare_cbis_ddsm(task: str, source: Path, out: Path) -> Prepared:
         cells = {job.name: rows[0] for job, rows in zip(jobs, results, strict=True)}
         return [row | scale | (cells.get(row["case_id"]) or _missing(row)) for row in described], unreadable
 
-    columns = ["case_id", "patient_id", "split", "image", *BOX, *scale, "malignant", *shipped_task(task).concepts]
+    columns = ["case_id", "patient_id", LESION_ID, "split", "image", *BOX, *scale, "malignant", *concepts]
     return write_output(task, source, out, columns, find)[0]
 
 
@@ -90,6 +95,8 @@ def _read_descriptions(task: str, split: str, path: Path) -> list[Row]:
             if case_id in rows:
                 raise InputError(f"{case_id} is described a second time. Use the official file.")
             names = {"case_id": case_id, "patient_id": cells["patient_id"], "series_uids": _series_uids(cells)}
+            names["breast"] = f"{cells['patient_id']}_{cells['left_or_right_breast']}"
+            names["abnormality"] = cells["abnormality_id"]
             renamed = {ours: cells[official] for ours, official in _OFFICIAL_NAMES.items()}
             rows[case_id] = {**names, "split": split, **rules.labels(cells | renamed)}
         except InputError as error:

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cbm_components.data.collections.jobs import RECORDS, Row
+from cbm_components.data.columns import LESION_ID
 from cbm_components.data.manifest import MANIFEST
 from cbm_components.data.table import read_table
 from cbm_components.errors import InputError
 from cbm_components.files import csv_text, digest, write_text
 
 EXCLUSIONS = "exclusions.csv"
+_ONCE_LACKING = ((), ("pixel_mm",), (LESION_ID,), (LESION_ID, "pixel_mm"))
 
 
 @dataclass(frozen=True)
@@ -51,10 +53,10 @@ def write_output(
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. Give a folder for the manifest and the images.")
     if manifest.is_file() and not any((out / RECORDS).glob("*.manifest")):
-        # With no record of who wrote it, it is ours only if it is what we would write, or that without a pixel size.
+        # With no record of who wrote it, it is ours only if it is what we would write, or what a release before wrote.
         rows, content = [row for row in find(None)[0] if "reason" not in row], manifest.read_bytes()
-        unscaled = [column for column in columns if column != "pixel_mm"]
-        if any(content == csv_text(names, rows).encode() for names in (columns, unscaled)):
+        written = ([name for name in columns if name not in lacking] for lacking in _ONCE_LACKING)
+        if any(content == csv_text(names, rows).encode() for names in written):
             write_text(_mark(task, out, content), "")
     _require_unedited(task, out)
     for path in (out / name for name in (EXCLUSIONS, *also_written)):

@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from cbm_components.data.columns import BOX, CENTER
+from cbm_components.data.columns import BOX, CENTER, LESION_ID
 from cbm_components.data.table import Table, read_table
 from cbm_components.data.task.draft_concepts import SEPARATORS, Column, draft_concepts
 from cbm_components.data.task.rules import as_number, value_key
@@ -150,6 +150,12 @@ def _columns(fields: Mapping[str, Column], table: Table, doubts: list[str], path
         doubts.append(
             f"No column names the patient, so each {columns['patient_id']} is taken for one. If a patient has several, "
             "give the right column for patient_id, or the scores will flatter the model."
+        )
+    elif "case_id" in fields and "case_id" not in names and column_key(fields["case_id"].name) == LESION_ID:
+        columns[LESION_ID] = fields["case_id"].name
+        doubts.append(
+            f"A patient's rows with one {columns[LESION_ID]} are taken for views of one lesion, and pooled. If they "
+            "are not, give lesion_id the columns of case_id."
         )
     if column := fields.get("pixel_mm"):
         unit = re.search(r"(?<![a-z])(mm|cm|um)(?![a-z])", column.name.lower())

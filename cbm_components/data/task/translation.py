@@ -1,5 +1,6 @@
 """A lab's own sheet as a manifest's table, by way of a task file. The sheet's file is never changed."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -8,12 +9,14 @@ from decimal import Decimal, InvalidOperation
 from functools import cache, partial
 from pathlib import Path
 
-from cbm_components.data.columns import BOX, CENTER, MASK
+from cbm_components.data.columns import BOX, CENTER, LESION_ID, MASK
 from cbm_components.data.table import Fault, Table, bad_cell
 from cbm_components.data.task.definition import DIAGNOSIS, PIXEL_UNITS, Task
 from cbm_components.data.task.rules import Rule, value_key
 from cbm_components.errors import InputError, did_you_mean, refuse_all
 from cbm_components.spelling import UNKNOWN, column_key
+
+logger = logging.getLogger(__name__)
 
 _Cells = dict[str, str]
 
@@ -28,7 +31,9 @@ def translate(table: Table, task: Task, path: Path, folder: Path, labels: Sequen
     is_own_sheet = fields.get("image", ["image"])[0] in table.columns
     present = {name: sources for name, sources in fields.items() if set(sources) <= set(table.columns)}
     if is_own_sheet:
-        refuse_all(path, _missing_fields(table, task, fields.keys() - present.keys(), bool(labels)))
+        refuse_all(path, _missing_fields(table, task, fields.keys() - present.keys() - {LESION_ID}, bool(labels)))
+        for problem in _missing_fields(table, task, (fields.keys() - present.keys()) & {LESION_ID}, bool(labels)):
+            logger.warning("%s: every row is taken for a lesion, since %s", path.name, problem)
     foreign = {task.source(name) for name in task.concepts} - set(map(column_key, task.concepts))
     if foreign and not fields and foreign.isdisjoint(table.columns):  # so `pathology` in it is a note of its own
         task = replace(task, diagnosis=Rule())

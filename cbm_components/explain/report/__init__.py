@@ -24,10 +24,11 @@ _GRADES = ((0.85, "good"), (WEAK_AUC, "fair"), (0, "poor"))
 
 
 def write_report(path: Path, explanation: Explanation) -> None:
-    model, views = explanation.model, _views(explanation)
+    model, views = explanation.model, explanation.views or [explanation]
+    pictures = list(map(_views, views))
     concepts = {
-        name: {"overlay": saliency_overlay(plane), **_reliability(name, model)}
-        for name, plane in explanation.maps.items()
+        name: {"overlays": [saliency_overlay(view.maps[name]) for view in views], **_reliability(name, model)}
+        for name in explanation.predicted
     }
     head = {
         "baseline": explanation.baseline,
@@ -43,7 +44,7 @@ def write_report(path: Path, explanation: Explanation) -> None:
     page = templates.get_template("page.html").render(
         explanation=explanation,
         model=model,
-        views=views,
+        pictures=pictures,
         concepts=concepts,
         head=head,
         notice=RESEARCH_ONLY,

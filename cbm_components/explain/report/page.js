@@ -73,7 +73,8 @@ function correct(changes) {
 function toggleMap(chosen, concept) {
   const show = chosen.ariaPressed !== "true";
   for (const map of document.querySelectorAll(".map")) map.ariaPressed = show && map === chosen;
-  Object.assign(byId("overlay"), { src: chosen.querySelector("img").src, hidden: !show });
+  const maps = chosen.querySelectorAll("img");
+  document.querySelectorAll(".overlay").forEach((overlay, view) => Object.assign(overlay, { src: maps[view].src, hidden: !show }));
   const colors = concept.is_grade ? "orange for a higher grade, blue for a lower" : "orange for, blue against";
   byId("showing").textContent = show ? `${concept.title}: ${colors}.` : "Choose a concept's map to see it here.";
 }

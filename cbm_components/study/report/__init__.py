@@ -20,10 +20,11 @@ from cbm_components.study.folder import FIGURES, REPORT, RESULTS, TABLES
 from cbm_components.study.report import cells, figures
 from cbm_components.study.report.answer import answer, marginal_gains
 from cbm_components.study.scorer import COMMON_FROM, StudyScorer
+from cbm_components.study.views import pooled_views
 
 _TABLES = (
     *("gains", "selection", "sweep", "sweep_summary", "priors", "ablations", "drift", "draws", "draw_spread"),
-    *("concepts", "reliance", "oracle", "checks", "reliability", "runs", "flagged"),
+    *("concepts", "reliance", "oracle", "checks", "reliability", "pooled_views", "runs", "flagged"),
 )
 _FIGURES = ("concept_auc", "diagnosis_auc", "within_class", "sweep", "priors", "checks", "reliability")
 
@@ -71,6 +72,7 @@ def write_report(scorer: StudyScorer, design: Design, selection: Rows, failures:
 def _tables(scorer: StudyScorer, design: Design, results: Rows) -> dict[str, Rows]:
     tables = {make.__name__: make(scorer, design) for make in experiments.COMPARISONS}
     tables["draw_spread"] = experiments.draw_spread(tables["draws"])
+    tables["pooled_views"] = pooled_views(scorer, design)
     focus = design.focus
     if focus:
         tables["gains"] = marginal_gains([row for row in results if row["method"] == focus.method])
