@@ -62,7 +62,8 @@ def workspace(real_data, mass_cohort, tmp_path):
     shutil.copytree(mass_cohort, "data/mass")
     for name in ("scan.zip", "LIDC-IDRI-0001.zip"):
         Path(name).symlink_to(real_data / "dicom" / "LIDC-IDRI-0001.zip")
-    save_dicom(tmp_path / "LMLO.dcm", np.random.default_rng(0).integers(0, 4000, (2400, 1500), dtype=np.uint16))
+    for seed, name in enumerate(("LMLO.dcm", "LCC.dcm")):
+        save_dicom(tmp_path / name, np.random.default_rng(seed).integers(0, 4000, (2400, 1500), dtype=np.uint16))
     shutil.copy(mass_cohort / "phantom-0003.png", "crop.png")
     Path("lesions.csv").write_text("case_id,image,x,y,z\nn1,scan.zip,56.2,86.2,-115\n")
     return tmp_path
