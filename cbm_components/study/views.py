@@ -16,7 +16,7 @@ def pooled_views(scorer: StudyScorer, design: Design) -> Rows:
     """Each fold's model pools the views as it would in prediction, and the folds are then averaged as ever."""
     if not (lesions := view_indices(scorer.test.cases)):
         return []
-    rows = []
+    rows: Rows = []
     for (method, fraction), arm in design.curves.items():
         ensemble = scorer.ensemble(arm)
         if not ensemble.jobs or (method == "blackbox" and any(row["method"] == method for row in rows)):

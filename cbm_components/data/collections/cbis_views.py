@@ -15,7 +15,7 @@ def lesion_ids(rows: Sequence[Row], concepts: Sequence[str]) -> dict[str, str]:
     breasts: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
     for row in rows:
         breasts[row["breast"]][row["abnormality"]].append(row)
-    ids = {}
+    ids: dict[str, str] = {}
     for breast, lesions in breasts.items():
         compared = ["malignant", *concepts] if len(lesions) > 1 else ["malignant"]
         agree = all(view[name] == views[0][name] for views in lesions.values() for view in views for name in compared)
