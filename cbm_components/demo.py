@@ -2,6 +2,7 @@
 
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from cbm_components.bundle.metadata import METRICS
 from cbm_components.bundle.model_info import RESEARCH_ONLY
@@ -11,15 +12,14 @@ from cbm_components.files import read_json, write_bytes
 from cbm_components.spelling import command_line
 from cbm_components.training.train import train
 
-_ANNOTATION_FRACTION = 0.2
+# In the same time, a network from scratch learns more from many drawings than from many passes over a few.
+_OPTIONS: dict[str, Any] = {"annotation_fraction": 0.2, "phantoms": 1400, "epochs": 25}
 _REPORT = "phantom-report.html"
 
 
 def run_demo(output_dir: str | None = None, *, overwrite: bool = False) -> None:
     # From scratch, so that nothing is downloaded.
-    model = train(
-        "lidc", recipe="scratch", output_dir=output_dir, overwrite=overwrite, annotation_fraction=_ANNOTATION_FRACTION
-    )
+    model = train("lidc", recipe="scratch", output_dir=output_dir, overwrite=overwrite, **_OPTIONS)
     bundle = model.bundle.root
     counts, test = map(read_json(bundle / METRICS).__getitem__, ("train", "test"))
     print(

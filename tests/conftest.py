@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import sync_playwright
+from scipy.ndimage import map_coordinates
 
 from cbm_components import write_phantoms
 from tests.dicoms import save_series
@@ -35,12 +36,14 @@ def browser():
 
 @pytest.fixture(scope="session")
 def pristine_cohort(tmp_path_factory):
-    """Sixty nodules that stand for a user's own: phantoms with their mark taken off."""
+    """Sixty nodules that stand for a user's own: phantoms with their mark taken off, in 52 by 52 voxels of 1 mm."""
     folder = tmp_path_factory.mktemp("cohort")
     write_phantoms(folder, config_of("lidc")["concepts"], count=60)
     for path in folder.glob("*.nii"):
         image = nibabel.load(path, mmap=False)
-        nibabel.Nifti1Image(image.get_fdata(), PLACED).to_filename(path)
+        steps = (np.arange(52) - 25.5) / image.affine[0, 0] + (image.shape[0] - 1) / 2
+        voxels = map_coordinates(image.get_fdata(), np.meshgrid(steps, steps, 0, indexing="ij"), order=1)
+        nibabel.Nifti1Image(voxels.round(), PLACED).to_filename(path)
     return folder
 
 
@@ -72,11 +75,11 @@ def nodule_model(pristine_cohort, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def mass_cohort(tmp_path_factory):
-    """Sixty masses that stand for a user's own."""
+    """Sixty masses that stand for a user's own, in 128 by 128 pixels."""
     folder = tmp_path_factory.mktemp("masses")
     write_phantoms(folder, config_of("mass")["concepts"], count=60)
     for path in folder.glob("*.png"):
-        Image.fromarray(np.array(Image.open(path))).save(path)
+        Image.fromarray(np.array(Image.open(path).resize((128, 128)))).save(path)
     return folder
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -31,6 +32,12 @@ TINY = {
     "device": "cpu",
     "val_interval": 1,
 }
+
+
+def stored_phantoms(folder, kind="nodules"):
+    """The phantoms of release 0.5.0 and before, on which the stored bundles, study and reviews were made."""
+    shutil.unpack_archive(Path(__file__).parent / "bundle" / "stored_phantoms" / f"{kind}.zip", folder)
+    return Path(folder)
 
 
 def read_json(path):

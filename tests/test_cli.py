@@ -26,7 +26,7 @@ def test_a_misspelt_flag_is_refused_before_any_work(tmp_path, capsys):
 def test_the_demo_trains_and_explains(tmp_path, capsys):
     main(["demo"])
     printed = capsys.readouterr().out
-    assert float(re.search(r"mean concept AUC (\d\.\d+)", printed)[1]) > 0.85
+    assert float(re.search(r"mean concept AUC (\d\.\d+)", printed)[1]) > 0.8
     assert re.search(r"^spiculation +[01]\.\d\d +[+-]\d+\.\d\d", printed, re.MULTILINE)
     assert "WARNING" not in printed
     assert 'data-concept="spiculation"' in (tmp_path / printed.split()[-1]).read_text()

@@ -22,7 +22,7 @@ from cbm_components.data.images import is_dicom
 from cbm_components.data.images.dicom_files import find_dicom_files
 from cbm_components.data.manifest import MANIFEST, BadRow, Lesion, find_manifest, read_manifest, summarize
 from cbm_components.data.modalities import Crop, Modality
-from cbm_components.data.phantoms import write_phantoms
+from cbm_components.data.phantoms import write_phantoms_for
 from cbm_components.data.reading import LesionReader, read_rows
 from cbm_components.data.specks import FILM_PIXEL_MM
 from cbm_components.data.task.definition import Task
@@ -235,7 +235,7 @@ def manifest_in(
         yield find_manifest(Path(dataset_dir))
         return
     with tempfile.TemporaryDirectory() as folder:
-        write_phantoms(folder, concepts, count=phantoms, spatial_dims=preprocessing.spatial_dims)
+        write_phantoms_for(preprocessing, Path(folder), concepts, phantoms)
         logger.warning("No --dataset_dir was given: using %d generated phantoms, not real lesions.", phantoms)
         yield Path(folder) / MANIFEST
 

@@ -8,13 +8,17 @@ import pytest
 import cbm_components
 from cbm_components.bundle.metadata import FORMAT_VERSION
 from cbm_components.bundle.recipe import OPTIONS, LocalOptions, Recipe
-from cbm_components.data.collections.cbis_ddsm import concepts_of
+from cbm_components.data.task.definition import shipped_task
+from cbm_components.shipped import TASKS as ALL_TASKS
+from cbm_components.yaml_files import read_yaml
 from tests.helpers import BUNDLES, TASKS, config_of
 
 BY_TASK = {
     *("concepts", "label_meaning", "backbone", "image_size", "specks"),
     *("prior_coupling", "epochs", "learning_rate", "val_interval"),
 }
+MODEL_OPTIONS = {"concepts", "method", "backbone", "image_size", "views", "turned_views"}
+CROP_OPTIONS = {"lidc": {"crop_mm", "spatial_dims"}, "mass": {"specks"}, "calc": {"specks"}, "ultrasound": {"upright"}}
 
 
 @pytest.mark.parametrize("name", ["train", "evaluate", "inference"])
@@ -24,31 +28,27 @@ def test_the_bundles_differ_only_in_options_and_image_handling(name):
         return {key: value for key, value in config_of(task, name).items() if key not in own}
 
     assert wiring("lidc") == wiring("mass") == wiring("calc")
+    upright = wiring("ultrasound")
+    assert upright["network_def"].pop("turns_freely") == "$@preprocessing.turns_freely"
+    assert upright == wiring("mass")
 
 
 @pytest.mark.parametrize("path", ["LICENSE", "configs/logging.conf"])
 def test_the_bundles_share_their_plain_files(path):
-    assert len({(BUNDLES / task / path).read_text() for task in TASKS}) == 1
+    assert len({(BUNDLES / task / path).read_text() for task in ALL_TASKS}) == 1
+
+
+@pytest.mark.parametrize("task", ALL_TASKS)
+def test_a_bundles_configs_describe_one_model(task):
+    training, model = config_of(task), {*MODEL_OPTIONS, *CROP_OPTIONS[task], "network_def", "preprocessing"}
+    for config in (config_of(task, "evaluate"), config_of(task, "inference")):
+        assert {name: config[name] for name in model} == {name: training[name] for name in model}
 
 
 @pytest.mark.parametrize("task", TASKS)
-def test_a_bundles_files_describe_one_model(task):
+def test_a_bundles_metadata_describes_that_model(task):
     training, metadata = config_of(task), config_of(task, "metadata")
-    crop = {"crop_mm", "spatial_dims"} if task == "lidc" else {"specks"}
-    model = {
-        "concepts",
-        "method",
-        "backbone",
-        "image_size",
-        "views",
-        "turned_views",
-        "network_def",
-        "preprocessing",
-        *crop,
-    }
-    for config in (config_of(task, "evaluate"), config_of(task, "inference")):
-        assert {name: config[name] for name in model} == {name: training[name] for name in model}
-    for name in model - {"network_def", "preprocessing"}:
+    for name in MODEL_OPTIONS | CROP_OPTIONS[task]:
         assert metadata["training"]["recipe"][name] == training[name]
     image, logits = (next(iter(metadata["network_data_format"][side].values())) for side in ("inputs", "outputs"))
     assert image["spatial_shape"] == [training["image_size"]] * 2
@@ -58,17 +58,20 @@ def test_a_bundles_files_describe_one_model(task):
     assert metadata["required_packages_version"] == {"cbm-components": cbm_components.__version__}
 
 
-@pytest.mark.parametrize("task", ["mass", "calc"])
-def test_mammography_bundles_read_what_prepare_writes(task):
-    assert config_of(task)["concepts"] == concepts_of(task)
+@pytest.mark.parametrize("task", ALL_TASKS)
+def test_a_bundle_has_the_concepts_of_its_task_file_and_a_prior_for_each(task):
+    prior = read_yaml(BUNDLES / task / "configs" / "manual_prior.yaml")
+    assert config_of(task)["concepts"] == shipped_task(task).concept_names
+    assert prior["concepts"].keys() == set(shipped_task(task).concepts)
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", ALL_TASKS)
 def test_every_plain_setting_is_checked(task):
     for name in {path.stem for path in (BUNDLES / task).glob("configs/*.json")} - {"metadata"}:
         plain = {key for key, value in config_of(task, name).items() if not isinstance(value, dict | list)}
         assert {key for key in plain if "#" not in key} - OPTIONS.keys() <= {
             "run",
+            "task",
             "settings",
             "run_folder",
             "network",
@@ -88,11 +91,12 @@ def test_paper_json_holds_the_papers_settings(task, backbone, side, lambda_d):
     assert config_of(task, "paper").items() >= stated.items()
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", ALL_TASKS)
 def test_a_task_states_every_option_and_departs_from_the_defaults_only_where_tasks_differ(task):
-    config, others = config_of(task), {"specks"} if task == "lidc" else {"crop_mm", "spatial_dims"}
-    assert Recipe.model_fields.keys() - config.keys() == {*others, "upright"}
-    assert {name for name, default in Recipe() if config.get(name, default) != default} <= BY_TASK
+    config, others = config_of(task), set().union(*CROP_OPTIONS.values()) - CROP_OPTIONS[task]
+    assert Recipe.model_fields.keys() - config.keys() == others
+    departures = {name for name, default in Recipe() if config.get(name, default) != default}
+    assert departures <= BY_TASK | ({"upright"} if task == "ultrasound" else set())
 
 
 def test_the_docs_give_each_options_default_and_meaning_as_the_recipe_does():

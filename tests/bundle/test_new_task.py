@@ -1,6 +1,6 @@
 import pytest
 
-from cbm_components import load_model
+from cbm_components import load_model, read_task
 from cbm_components.cli import main
 from tests.helpers import BUNDLES, edit_manifest, read_json, refused, train
 
@@ -27,12 +27,17 @@ def test_a_new_task_trains_once_its_prior_is_filled_in(tmp_path, cohort):
     assert "`no`" in card.partition("## Failure modes")[2]
 
 
-@pytest.mark.parametrize("task", ["lidc", "mass", "calc"])
+@pytest.mark.parametrize("task", ["lidc", "mass", "calc", "ultrasound"])
 def test_a_new_task_claims_nothing_of_the_shipped_one(tmp_path, task):
     new("halo", task=task)
     files = [path for path in (tmp_path / "my task").rglob("*") if path.is_file()]
-    assert not [path for path in files if any(word in path.read_text() for word in ("LIDC", "CBIS", '_auc": 0'))]
-    assert read_json(tmp_path / "my task/configs/inference.json")["concepts"] == ["halo"]
+    assert not [
+        path
+        for path in files
+        if any(word in path.read_text() for word in ("LIDC", "CBIS", "BrEaST", "USG", '_auc": 0'))
+    ]
+    assert read_json(tmp_path / "my task/configs/inference.json")["concepts"] == "$@task.concept_names"
+    assert read_task("my task").concept_names == ["halo"]
     with refused("not a trained bundle"):
         load_model("my task")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from cbm_components import Recipe, load_model, write_phantoms
+from cbm_components import Recipe, load_model
 from cbm_components.cli import main
 from tests.helpers import (
     BUNDLES,
@@ -18,6 +18,7 @@ from tests.helpers import (
     read_rows,
     refused,
     same_weights,
+    stored_phantoms,
     train,
 )
 
@@ -37,6 +38,11 @@ def bundle(stored, request, tmp_path):
     return copy
 
 
+@pytest.fixture
+def its_phantoms(stored, tmp_path):
+    return stored_phantoms(tmp_path / "phantoms", "calcifications" if "specks" in stored.name else "nodules")
+
+
 def edit_config(bundle, name, edit):
     config = read_json(path := bundle / "configs" / name)
     edit(config)
@@ -51,15 +57,14 @@ def assert_predicts_as_it_did(bundle, now):
             assert float(now[row["case_id"]][column]) == pytest.approx(float(row[column]), abs=1e-3)
 
 
-def test_a_stored_bundles_own_config_predicts_as_it_did(bundle, tmp_path):
-    infer(bundle, output_dir="out")
+def test_a_stored_bundles_own_config_predicts_as_it_did(bundle, its_phantoms, tmp_path):
+    infer(bundle, dataset_dir=its_phantoms, output_dir="out")
     assert_predicts_as_it_did(bundle, {row["case_id"]: row for row in read_rows(tmp_path / "out" / "predictions.csv")})
 
 
-def test_a_stored_bundle_explains_and_reports(bundle, tmp_path):
+def test_a_stored_bundle_explains_and_reports(bundle, its_phantoms, tmp_path):
     model = load_model(bundle)
-    write_phantoms(tmp_path, model.concepts, count=40)
-    explanations = list(model.explain_manifest(tmp_path / "manifest.csv"))
+    explanations = list(model.explain_manifest(its_phantoms / "manifest.csv"))
     assert_predicts_as_it_did(bundle, {e.case_id: {"malignancy": e.malignancy, **e.concepts} for e in explanations})
     assert model.info.threshold == pytest.approx(1 / 3)
     model.write_report(explanations[0], "page.html")
@@ -67,14 +72,22 @@ def test_a_stored_bundle_explains_and_reports(bundle, tmp_path):
     assert f"AUC {auc:.2f}" in (tmp_path / "page.html").read_text()
 
 
-def test_a_stored_bundle_evaluates_and_trains(bundle, tmp_path, capsys):
+def test_a_stored_bundle_evaluates_and_trains(bundle, its_phantoms, tmp_path, capsys):
     stored = read_json(bundle / "metrics.json")
     capsys.readouterr()
-    evaluate(bundle)
+    evaluate(bundle, dataset_dir=its_phantoms)
     assert json.loads(capsys.readouterr().out)["test"]["concept_auc"] == pytest.approx(
         stored["test"]["concept_auc"], abs=0.02
     )
     assert train(tmp_path / "again", bundle, base={"epochs": 1})["train"].items() >= stored["train"].items()
+
+
+def test_a_stored_bundle_reads_todays_phantoms_where_it_is_given_no_cohort(stored, tmp_path, capsys):
+    infer(stored, output_dir="out")
+    assert len(read_rows(tmp_path / "out" / "predictions.csv")) == 40
+    capsys.readouterr()
+    evaluate(stored)
+    assert json.loads(capsys.readouterr().out)["test"]["lesions"] == 10
 
 
 def test_a_stored_recipe_trains_to_the_weights_that_todays_config_gives_with_its_values(stored, tmp_path):

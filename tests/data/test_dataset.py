@@ -58,21 +58,6 @@ def test_the_cache_follows_a_change(cohort, tmp_path, change):
     assert (after.fingerprint == before.fingerprint) == (change == "setting")
 
 
-def test_phantoms_are_marked_and_show_their_concepts():
-    phantoms = load(None, phantoms=100)
-    assert all(case.is_phantom for case in phantoms.cases)
-    pixels = phantoms.images.flatten(1)
-    calcified, large = (phantoms.labels[:, CONCEPTS.index(name)] == 1 for name in ("calcification", "large"))
-    assert torch.equal(pixels.amax(1) > 0.85, calcified)
-    area = (pixels > 0.25).sum(1)
-    assert area[large].min() > area[~large].median()
-
-
-def test_phantoms_do_not_stand_in_for_other_concepts():
-    with refused("cavitation", "--dataset_dir"):
-        load_cohort(dataset_dir=None, concepts=["cavitation"], preprocessing=CTCrop())
-
-
 def test_real_nodules_lie_at_the_center_of_their_crops(real_data):
     nodules = load(real_data / "lidc")
     assert len(nodules) == len(read_rows(real_data / "lidc" / "manifest.csv"))

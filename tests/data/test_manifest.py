@@ -72,11 +72,11 @@ def test_every_bad_cell_is_listed_at_once(read):
         "row 4, column malignant: '2' is not a diagnosis. Use 1 for malignant",
         "row 4, column spiculation: '5' is not from 0 to 1",
         "row 6, column patient_id: the blank cell needs a value",
-        "2 rows (4, 6) fail alike, with '2', the blank cell",
+        "2 rows (4, 6) fail alike, with '2', 'maybe'",
         "row 6, column split: 'val' is not a split",
         "row 6, column case_id: '01' is also in row 2",
     ):
-        read(CLEAN + "03,9,gone.nii,1,left,3,2,train,5,0\n\n01,,scans/a.nii,1,2,3,,val,0,0\n")
+        read(CLEAN + "03,9,gone.nii,1,left,3,2,train,5,0\n\n01,,scans/a.nii,1,2,3,maybe,val,0,0\n")
 
 
 @pytest.mark.parametrize(

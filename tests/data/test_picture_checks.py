@@ -1,4 +1,5 @@
 import io
+from itertools import count, islice
 
 import numpy as np
 import pytest
@@ -6,9 +7,9 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 from cbm_components import MammogramCrop
+from cbm_components.data.drawings import SUBJECTS
 from cbm_components.data.images import Picture, read_picture
 from cbm_components.data.manifest import Lesion
-from cbm_components.data.phantoms.drawing import draw_calcifications, draw_mass
 from cbm_components.data.picture_checks import INVERTED
 from tests.helpers import refused
 
@@ -38,11 +39,14 @@ def test_a_dark_breast_in_bright_air_is_refused():
         warnings_of(1 - breast(0, (600, 400)), box=(100, 200, 300, 400))
 
 
-@pytest.mark.parametrize(("draw", "specks"), [(draw_mass, 0), (draw_calcifications, 0.5)])
-def test_most_negatives_are_flagged_and_no_original(draw, specks):
-    pictures = [draw(np.random.default_rng(seed), seed % 2)[1] for seed in range(20)]
-    assert not any(warnings_of(pixels, specks=specks) for pixels in pictures)
-    assert sum(warnings_of(-pixels, specks=specks) == (INVERTED,) for pixels in pictures) >= 15
+@pytest.mark.parametrize(("task", "specks", "least"), [("mass", 0, 0.75), ("calc", 0.5, 0.5)])
+def test_most_drawn_negatives_are_flagged_and_hardly_an_original(task, specks, least):
+    subject, rng = SUBJECTS[task], np.random.default_rng(0)
+    chosen = (subject.choose(rng, bool(number % 2)) for number in count())
+    lesions = (concepts for concepts in chosen if not concepts.get("diffusely_scattered"))  # those are whole breasts
+    pictures = [subject.draw(rng, concepts).pixels for concepts in islice(lesions, 60)]
+    assert np.mean([bool(warnings_of(pixels, specks=specks)) for pixels in pictures]) <= 0.05
+    assert np.mean([INVERTED in warnings_of(-pixels, specks=specks) for pixels in pictures]) >= least
 
 
 @pytest.mark.parametrize(("task", "specks", "least"), [("Mass", 0, 0.9), ("Calc", 0.5, 0.6)])

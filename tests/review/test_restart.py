@@ -11,9 +11,9 @@ import requests
 from monailabel.client import MONAILabelClient
 from playwright.sync_api import expect
 
-from cbm_components import load_model, read_manifest, write_phantoms
+from cbm_components import load_model, read_manifest
 from cbm_components.files import file_digest
-from tests.helpers import read_json, read_rows, train, write_rows
+from tests.helpers import read_json, read_rows, stored_phantoms, train, write_rows
 from tests.review.serving import answer_button, as_command, in_thread, score_on, shown_case, sign_in, wait_for
 
 
@@ -150,7 +150,7 @@ def test_a_refused_training_tells_its_cause(nodule_model, cohort):
 
 def test_a_stored_review_folder_serves_its_accepted_retraining_and_retrains_again(tmp_path):
     original = Path(__file__).parents[1] / "bundle" / "stored" / "format_3_release_0_4"
-    write_phantoms(cohort := tmp_path / "cohort", load_model(original).concepts, count=40)
+    cohort = stored_phantoms(tmp_path / "cohort")
     run = (
         shutil.copytree(Path(__file__).parent / "stored" / "format_1_retrained", cohort / "reviews") / "retrained" / "1"
     )

@@ -18,7 +18,7 @@ import torch
 from distributed import Client, LocalCluster
 from sklearn.metrics import roc_auc_score
 
-from cbm_components import load_model, write_phantoms
+from cbm_components import load_model
 from cbm_components.cli import main
 from cbm_components.data import images
 from cbm_components.study import jobs, runner, scorer
@@ -31,6 +31,7 @@ from tests.helpers import (
     miss_the_lesions,
     read_json,
     read_rows,
+    stored_phantoms,
     train,
     write_rows,
 )
@@ -472,7 +473,7 @@ def test_a_stored_study_keeps_its_runs_and_gives_its_results_again():
         read_json(Path(__file__).parent / "stored" / "format_3.yaml"),
     )
     shutil.copytree(stored, "study")
-    write_phantoms("cohort", CONCEPTS, count=40)
+    stored_phantoms("cohort")
     before = finished("study")
     for _ in ("beside its own crops", "once they are gone"):
         assert ": 8. Done already: 8." in study("study", **keys)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from cbm_components import load_model, write_phantoms
+from cbm_components import load_model
 from tests.helpers import (
     BUNDLES,
     config_of,
@@ -17,6 +17,7 @@ from tests.helpers import (
     read_json,
     read_rows,
     refused,
+    stored_phantoms,
     train,
     weights_of,
     write_rows,
@@ -81,8 +82,7 @@ def test_a_fold_as_dealt_is_evaluated_with_no_record(run, cohort, tmp_path, caps
 @pytest.mark.parametrize("name", ["format_2", "format_3"])
 def test_a_stored_run_is_fine_tuned_on_its_own_validation_patients(name, has_predictions, tmp_path, capsys):
     stored = shutil.copytree(Path(__file__).parents[1] / "bundle" / "stored" / name, tmp_path / name)
-    expected, data = validation_cases(stored), tmp_path / "data"
-    write_phantoms(data, CONCEPTS, count=40)
+    expected, data = validation_cases(stored), stored_phantoms(tmp_path / "data")
     edit_manifest(data, lambda row: {"round": ""})
     if not has_predictions:
         (stored / "predictions.csv").unlink()

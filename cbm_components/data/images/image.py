@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 MAX_PIXELS = 80_000_000
 MAX_VOXELS = 2_000_000_000
 PHANTOM_MARK = "cbm phantom"
+PHANTOM_PIXEL_MM = "cbm pixel_mm"  # the key of a text in a phantom's PNG
 AIR_HU = -1024
 
 Voxels = Callable[[tuple[slice, ...]], np.ndarray]

@@ -3,6 +3,7 @@
 Their dots per inch are not read: editors set them at will, and keep them when they resize a picture.
 """
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from PIL.ExifTags import Base as Tag
 from cbm_components.data.images.image import (
     MAX_PIXELS,
     PHANTOM_MARK,
+    PHANTOM_PIXEL_MM,
     Picture,
     by_channel,
     decoding,
@@ -52,7 +54,10 @@ def from_pillow(image: Image.Image, samples: np.ndarray | None = None) -> Pictur
     if samples is None:
         is_grey = image.mode.partition(";")[0] in ("L", "I", "F")
         samples = np.atleast_3d(np.asarray(image if is_grey else image.convert("RGBA")))
-    return from_samples(samples, image.getexif().get(Tag.Orientation, 1), is_phantom=is_phantom)
+    picture = from_samples(samples, image.getexif().get(Tag.Orientation, 1), is_phantom=is_phantom)
+    if is_phantom and PHANTOM_PIXEL_MM in image.info:
+        return replace(picture, pixel_mm=float(image.info[PHANTOM_PIXEL_MM]))
+    return picture
 
 
 def open_plain(path: Path) -> Image.Image:

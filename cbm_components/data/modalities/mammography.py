@@ -83,6 +83,7 @@ def _pixel_mm(picture: Picture, location: Location) -> float:
     if location.pixel_mm is not None and not detector_pixel_mm(location.pixel_mm):
         given = f"of {location.pixel_mm:g}" if np.isfinite(location.pixel_mm) else "that is no number"
         raise InputError(f"is given a pixel_mm {given}. Give a number from 0.02 to 0.2, such as 0.07.")
+    # The phantoms of release 0.5.0 and before state no pixel size.
     if pixel_mm := location.pixel_mm or picture.pixel_mm or (FILM_PIXEL_MM if picture.is_phantom else None):
         return pixel_mm
     if picture.frame and is_magnified(picture.frame):

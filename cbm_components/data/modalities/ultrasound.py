@@ -55,7 +55,9 @@ class UltrasoundCrop(PictureCrop):
         if (stated := stated_modality(picture.frame)) not in ("", self.modality):
             raise InputError(f"has the modality {stated}, and this model reads ultrasound. Give a B-mode picture.")
         refuse_point(location)
-        lesion, notes = cut_box(picture, self._box(picture, location))
+        if not location.box:
+            raise InputError(f"is given no lesion, and the model cannot find one. {GIVE_BOX} Or give its mask.")
+        lesion, notes = cut_box(picture, location.box)
         left, top, right, bottom = self._field(picture, location)
         seen = picture.pixels[max(0, top) : bottom, max(0, left) : right]
         refuse_flat(seen)
@@ -66,7 +68,7 @@ class UltrasoundCrop(PictureCrop):
         field = Image.fromarray(scaled(seen, seen)).crop((x, y, x + right - left, y + bottom - top))
         pixels = np.array(field.resize((self.image_size,) * 2, Image.Resampling.BILINEAR), dtype=np.float32)
 
-        doubts = box_doubts(picture, lesion, is_typed=bool(location.box and not location.mask))
+        doubts = box_doubts(picture, lesion, is_typed=not location.mask)
         if seen.size < _LEAST_IN_PICTURE * field.width * field.height:
             doubts += (NO_SURROUNDINGS,)
         if self._is_overlaid(picture, location):
@@ -84,19 +86,10 @@ class UltrasoundCrop(PictureCrop):
         field = [(left + right) / 2, (top + bottom) / 2, right - left, bottom - top]
         return replace(super().review_plane(picture, location, index), crop=field)
 
-    def _box(self, picture: Picture, location: Location) -> tuple[float, ...]:
-        if location.box:
-            return location.box
-        if not picture.is_phantom:
-            raise InputError(f"is given no lesion, and the model cannot find one. {GIVE_BOX} Or give its mask.")
-        height, width = picture.pixels.shape
-        inset = (1 - 1 / _FIELD) / 2
-        return inset * width, inset * height, (1 - inset) * width, (1 - inset) * height
-
     def _field(self, picture: Picture, location: Location) -> Edges:
         """What the crop covers, which may reach past the picture."""
         edges = np.reshape(self._edges(picture, location), (2, 2))
-        height, width = cut_box(picture, self._box(picture, location))[0].shape  # in square pixels
+        height, width = cut_box(picture, location.box)[0].shape  # in square pixels
         reach = np.maximum(_FIELD * (width / height) ** np.array([-0.25, 0.25]), 1) * (edges[1] - edges[0]) / 2
         (left, top), (right, bottom) = np.floor(edges.mean(axis=0) + [-reach, reach] + 0.5).astype(int).tolist()
         return left, top, right, bottom

@@ -5,9 +5,10 @@ from PIL import Image
 
 from cbm_components import read_manifest
 from cbm_components.cli import main
-from cbm_components.data.collections.cbis_ddsm import concepts_of, prepare_cbis_ddsm
+from cbm_components.data.collections.cbis_ddsm import prepare_cbis_ddsm
 from cbm_components.data.collections.output import write_output
 from cbm_components.data.images import read_picture
+from cbm_components.data.task.definition import shipped_task
 from tests.helpers import read_rows, refused
 
 HEADER = "patient_id,{},left or right breast,image view,abnormality id,calc type,calc distribution,pathology,path\n"
@@ -79,7 +80,7 @@ def test_missing_descriptions_end_the_command_with_one_message(source):
 @pytest.mark.parametrize(("task", "concepts", "train", "test"), [("mass", 14, 1318, 378), ("calc", 18, 1546, 323)])
 def test_the_real_collection_keeps_its_official_split(real_data, tmp_path, task, concepts, train, test):
     prepare_cbis_ddsm(task, real_data / "cbis-ddsm", tmp_path)
-    lesions = read_manifest(tmp_path / "manifest.csv", concepts_of(task))
+    lesions = read_manifest(tmp_path / "manifest.csv", shipped_task(task).concept_names)
     assert [lesion.split for lesion in lesions] == ["train"] * train + ["test"] * test
     assert len(lesions[0].labels) == concepts + 1
 

@@ -9,15 +9,15 @@ import pytest
 from cbm_components import CTCrop, read_manifest
 from cbm_components.cli import main
 from cbm_components.data.collections.lidc import prepare_lidc
-from cbm_components.data.collections.lidc_nodules import LABELS
 from cbm_components.data.collections.lidc_split import TEST_PATIENTS
 from cbm_components.data.images import open_volume
+from cbm_components.data.task.definition import shipped_task
 from cbm_components.training.start import leakage_record_of
 from tests.data.collections.sources import HEIGHTS, add_scan, cut_short, outline, save_scan
 from tests.dicoms import zip_folder
 from tests.helpers import read_rows, refused
 
-CONCEPTS = list(LABELS)[1:]
+CONCEPTS = shipped_task("lidc").concept_names
 RECIPES = (CTCrop(crop_mm=32), CTCrop(crop_mm=48, spatial_dims=3))
 
 

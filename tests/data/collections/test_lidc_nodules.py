@@ -7,13 +7,9 @@ import sys
 import pytest
 
 from cbm_components import extras
-from cbm_components.data.collections.lidc_nodules import LABELS, read_nodules
+from cbm_components.data.collections.lidc_nodules import read_nodules
 from tests.data.collections.sources import add_scan, outline
 from tests.helpers import config_of, read_rows, refused
-
-
-def test_the_labels_are_the_bundles():
-    assert list(LABELS) == ["malignant", *config_of("lidc")["concepts"]]
 
 
 @pytest.mark.parametrize(
@@ -99,5 +95,5 @@ def test_ratings_and_labels_agree_with_the_reference(real_data):
         if ids == nodule.annotation_ids:
             whole += 1
             assert all(abs(nodule.medians[name] - float(ratings[name])) < 0.0051 for name in list(ratings)[3:])
-            assert nodule.labels == {name: int(row[name]) for name in LABELS}
+            assert nodule.labels == {name: int(row[name]) for name in ("malignant", *config_of("lidc")["concepts"])}
     assert whole == 1374

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from cbm_components.data.collections.lidc_nodules import LABELS
 from cbm_components.data.drawings.nodules import LARGE_MM, NODULE, SIDE_MM, draw_nodule_volume
+from cbm_components.data.task.definition import shipped_task
 
 PLAIN = dict.fromkeys(NODULE.concepts, 0.0) | {"obvious": 1.0, "round": 1.0, "well_defined_margin": 1.0, "large": 1.0}
 
@@ -49,7 +49,7 @@ def halo_hu(drawing):
 
 
 def test_the_concepts_are_those_of_lidc():
-    assert ("malignant", *NODULE.concepts) == tuple(LABELS)
+    assert list(NODULE.concepts) == shipped_task("lidc").concept_names
 
 
 @pytest.mark.parametrize(
