@@ -6,6 +6,7 @@ from cbm_components.errors import InputError
 
 COLLECTIONS = ("lidc", "mass", "calc")  # the tasks whose data must be prepared, and which have zero-shot prompts
 TASKS = (*COLLECTIONS, "ultrasound")
+TASKS_OF_MODALITY = {"CT": ("lidc",), "MG": ("mass", "calc"), "US": ("ultrasound",)}
 KINDS = (*TASKS, "picture", "volume")  # of a task that `cbm new` starts
 BUNDLES = (*TASKS, "vlm_zeroshot")
 

@@ -8,12 +8,12 @@ from typing import Any, Self
 from cbm_components.data.modalities import Modality
 from cbm_components.data.task.definition import NO_TASK, Task, shipped_task
 from cbm_components.data.terms import Term
+from cbm_components.shipped import TASKS_OF_MODALITY
 
 RESEARCH_ONLY = "For research use only. Not a medical device."
 # With fewer of either kind, an AUC says little. Under `WEAK_AUC`, a reader should not rely on the concept.
 LEAST_POSITIVES = 10
 WEAK_AUC = 0.7
-_SHIPPED_TASKS = {"CT": ("lidc",), "MG": ("mass", "calc"), "US": ("ultrasound",)}
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class ModelInfo:
         """A concept that the bundle does not describe is taken for the shipped one of its name, if there is one."""
         if concept in self.concept_descriptions:
             return self.task.term(concept)._replace(meaning=self.concept_descriptions[concept])
-        tasks = map(shipped_task, _SHIPPED_TASKS.get(self.preprocessing.modality, ()))
+        tasks = map(shipped_task, TASKS_OF_MODALITY.get(self.preprocessing.modality, ()))
         is_described = concept in self.task.concepts and self.task.concepts[concept].description
         shipped = (task.term(concept) for task in (() if is_described else tasks) if concept in task.concepts)
         return self.task.term(concept, next(shipped, None))

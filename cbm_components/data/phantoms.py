@@ -17,14 +17,9 @@ from cbm_components.data.manifest import MANIFEST
 from cbm_components.data.modalities import Modality
 from cbm_components.errors import InputError
 from cbm_components.files import csv_text, write_text
+from cbm_components.shipped import TASKS_OF_MODALITY
 
-_TASKS_OF_MODALITY = {
-    "CT": ("lidc",),
-    "volume": ("lidc",),
-    "MG": ("mass", "calc"),
-    "US": ("ultrasound",),
-    "picture": ("mass", "calc", "ultrasound"),
-}
+_TASKS_READ_BY = TASKS_OF_MODALITY | {"volume": ("lidc",), "picture": ("mass", "calc", "ultrasound")}
 
 
 def write_phantoms(folder: str | Path, concepts: Sequence[str], *, count: int = 400, spatial_dims: int = 2) -> None:
@@ -42,7 +37,7 @@ def write_phantoms(folder: str | Path, concepts: Sequence[str], *, count: int = 
 
 def write_phantoms_for(preprocessing: Modality, folder: Path, concepts: Sequence[str], count: int) -> None:
     """Of a kind that `preprocessing` reads, since several kinds of lesion can be round or spiculated."""
-    task = _task_showing(concepts, _TASKS_OF_MODALITY.get(preprocessing.modality, SUBJECTS))
+    task = _task_showing(concepts, _TASKS_READ_BY.get(preprocessing.modality, SUBJECTS))
     _write(folder, task, concepts, count, preprocessing.spatial_dims)
 
 

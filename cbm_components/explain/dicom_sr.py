@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from operator import attrgetter
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from cbm_components import __version__
 from cbm_components.bundle.model_info import RESEARCH_ONLY
 from cbm_components.data.images import naming
 from cbm_components.data.modalities.base import Region
+from cbm_components.data.task.definition import TASK
 from cbm_components.data.terms import Term
 from cbm_components.errors import InputError
 from cbm_components.explain.explanation import Explanation
@@ -142,7 +144,7 @@ def _grade(explanation: Explanation, name: str, term: Term) -> sr.QualitativeEva
     """The nearest grade's code, as TID 4205 gives breast composition. The contribution is that of the exact value."""
     value = explanation.concepts[name]
     word, _ = term.answers[nearest := term.nearest(value)]
-    code = attrgetter(term.grade_codes[nearest])(codes) if term.grade_codes else _own_code([name, word], word)
+    code = _standard_code(name, term.grade_codes[nearest]) if term.grade_codes else _own_code([name, word], word)
     evaluation = sr.QualitativeEvaluation(_feature(name, term), code)
     evaluation[0].ContentSequence = [
         sr.CodeContentItem(codes.DCM.Derivation, _derivation(explanation, name), "HAS CONCEPT MOD"),
@@ -163,7 +165,17 @@ def _group_answers(explanation: Explanation) -> Iterator[sr.QualitativeEvaluatio
 
 
 def _feature(name: str, term: Term) -> Code:
-    return attrgetter(term.code)(codes) if term.code else _own_code(name, term.title)
+    return _standard_code(name, term.code) if term.code else _own_code(name, term.title)
+
+
+def _standard_code(concept: str, keyword: str) -> Code:
+    with suppress(AttributeError):
+        if isinstance(code := attrgetter(keyword)(codes), Code):
+            return code
+    raise InputError(
+        f"gets no structured report: the model's {TASK.as_posix()} gives {concept} the code {keyword}, which "
+        "pydicom.sr.codedict does not have. Correct it, or remove it to have a private code written."
+    )
 
 
 def _own_code(identity: str | list[str], title: str) -> Code:

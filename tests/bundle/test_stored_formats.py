@@ -20,6 +20,7 @@ from tests.helpers import (
     same_weights,
     stored_phantoms,
     train,
+    write_rows,
 )
 
 STORED = Path(__file__).parent / "stored"
@@ -86,7 +87,7 @@ def test_a_stored_bundle_reads_todays_phantoms_where_it_is_given_no_cohort(store
     infer(stored, output_dir="out")
     assert len(read_rows(tmp_path / "out" / "predictions.csv")) == 40
     capsys.readouterr()
-    evaluate(stored)
+    evaluate(stored, allow_flagged=True)  # they are unlike those that it knows
     assert json.loads(capsys.readouterr().out)["test"]["lesions"] == 10
 
 
@@ -114,6 +115,25 @@ def test_an_upgrade_keeps_the_old_configs_and_every_other_file_and_happens_once(
     assert read_json(copy / "configs/inference.json")["model"] == config_of("lidc", "inference")["model"]
     main(["upgrade", str(copy)])
     assert capsys.readouterr().out.endswith("is up to date.\n")
+
+
+@pytest.mark.parametrize("is_upgraded", [False, True])
+def test_a_bundle_of_format_4_reads_a_labs_own_sheet_once_it_is_given_a_task_file(tmp_path, is_upgraded, capsys):
+    bundle, cohort = shutil.copytree(STORED / "format_4", tmp_path / "old"), stored_phantoms(tmp_path / "cohort")
+    if is_upgraded:
+        main(["upgrade", str(bundle)])
+    names = {"case_id": "Nodule", "image": "File"}
+    rows = [{names.get(key, key): cell for key, cell in row.items()} for row in read_rows(cohort / "manifest.csv")]
+    write_rows(cohort / "manifest.csv", [row | {"large": ("small", "big")[int(row["large"])]} for row in rows])
+    task = {"columns": names, "concepts": {"large": {"present": "big", "absent": "small"}}}
+    (bundle / "configs" / "task.yaml").write_text(json.dumps(task))
+    infer(bundle, dataset_dir=cohort, output_dir="out")
+    assert_predicts_as_it_did(bundle, {row["case_id"]: row for row in read_rows(tmp_path / "out" / "predictions.csv")})
+    stored = read_json(bundle / "metrics.json")
+    capsys.readouterr()
+    evaluate(bundle, dataset_dir=cohort)
+    assert json.loads(capsys.readouterr().out)["test"]["concept_aucs"] == pytest.approx(stored["test"]["concept_aucs"])
+    assert train(tmp_path / "again", bundle, base={"epochs": 1}, dataset_dir=cohort)["train"] == stored["train"]
 
 
 def test_a_users_own_components_are_carried_over(tmp_path):

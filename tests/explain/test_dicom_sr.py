@@ -10,6 +10,7 @@ from PIL import Image
 from pydicom.sr.codedict import codes
 
 from cbm_components import load_model
+from cbm_components.data.task.definition import shipped_task
 from tests.dicoms import IDENTITY, save_dicom, save_enhanced, save_series
 from tests.helpers import NODULE, TASKS, config_of, refused
 from tests.own_terms import GROUP, use_own_terms
@@ -106,3 +107,21 @@ def test_every_shipped_concept_has_words_and_a_code_of_its_own(task):
     terms = [load_model(task).info.term_for(name) for name in config_of(task)["concepts"]]
     coded = [attrgetter(term.code)(codes).value for term in terms if term.code]
     assert len(set(coded)) == len(terms) - (task == "lidc")  # no code means "obvious"
+
+
+def test_the_ultrasound_codes_are_from_dicoms_lists_for_a_breast_lesion():
+    lists = {"Margin": codes.cid6006, "Echo pattern": codes.cid6154, "Posterior features": codes.cid6155}
+    lists |= {"irregular": codes.cid6004, "halo": codes.cid6153, "calcifications": codes.cid6054}
+    coded = {name: concept for name, concept in shipped_task("ultrasound").concepts.items() if concept.code}
+    assert len(coded) == 12
+    for name, concept in coded.items():
+        assert (code := attrgetter(concept.code)(codes)) in lists[concept.group or name]
+        assert name.rstrip("s") in code.meaning.lower()
+
+
+@pytest.mark.parametrize("code", ["SCT.Roundish", "XYZ.RoundShape", "SCT.name"])
+def test_a_code_that_does_not_exist_is_named(run, scan, code):
+    task = run / "configs" / "task.yaml"
+    task.write_text(task.read_text().replace("DCM.Spiculated", code))
+    with refused(f"gives spiculation the code {code}", "task.yaml"):
+        report(run, scan, at=NODULE)

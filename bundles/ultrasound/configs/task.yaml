@@ -67,7 +67,7 @@ concepts:
     present: [heterogeneous]
     group: Echo pattern
     description: A solid mass with mixed echoes.
-    code: DCM.HeterogeneousEchotexture
+    # No code: DICOM's heterogeneous echotexture is that of the breast around the mass.
   anechoic:
     column: Echogenicity
     present: [anechoic]

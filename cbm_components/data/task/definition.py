@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from cbm_components.data.columns import COLUMNS, FIELDS
-from cbm_components.data.task.rules import Rule, Text, Values, plain_label, value_key
+from cbm_components.data.task.rules import Rule, Text, Values, as_number, plain_label, value_key
 from cbm_components.data.terms import Term
 from cbm_components.errors import InputError, did_you_mean, refuse_all
 from cbm_components.shipped import shipped_bundle
@@ -56,6 +56,7 @@ class Layout(Checked):
     separators: Values = ()
     blank: Values = ()
     diagnosis: _Section = {}  # noqa: RUF012
+    values: _ByColumn = {}  # noqa: RUF012
     exclusive_groups: Values = ()
     concepts: _Section = {}  # noqa: RUF012
 
@@ -83,6 +84,7 @@ class Task:
         """Where a manifest holds this label as 0 to 1: under its name, unless a rating in the sheet has that name."""
         key = column_key(name)
         is_taken = any(self.source(other) == key and rule.reads_numbers for other, rule in self._rules.items())
+        is_taken = is_taken or any(as_number(value) is not None for value in self._known.get(key, ()))
         return f"{name}_label" if is_taken else name
 
     def label(self, name: str, cell: str) -> float | None:
@@ -126,7 +128,9 @@ class Task:
 
     @cached_property
     def _known(self) -> Mapping[str, list[str]]:
-        known = defaultdict(list)
+        known = defaultdict[str, list[str]](list)
+        for column, values in self.layout.values.items():
+            known[column_key(column)] += values
         for name, concept in self.concepts.items():
             known[self.source(name)] += [*concept.present, *concept.absent]
         return known
@@ -193,6 +197,13 @@ def _task_problems(task: Task) -> list[str]:
         f"exclusive_groups: no concept has the group {group!r}. Write `group: {group}` in each of its concepts."
         for group in task.layout.exclusive_groups
         if group not in groups
+    ]
+    # A correction names either, as in --correct Shape=oval.
+    named = {column_key(name): name for name in task.concepts}
+    problems += [
+        f"exclusive_groups: the group {group!r} has the name of the concept {named[column_key(group)]}. Rename one."
+        for group in task.layout.exclusive_groups
+        if column_key(group) in named
     ]
     if task.diagnosis.grades:
         problems.append("diagnosis: it has grades. Give the values that are malignant and benign, or a threshold.")

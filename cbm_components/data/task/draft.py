@@ -13,7 +13,7 @@ import yaml
 
 from cbm_components.data.columns import BOX, CENTER
 from cbm_components.data.table import Table, read_table
-from cbm_components.data.task.draft_concepts import SEPARATORS, Column, draft_concepts
+from cbm_components.data.task.draft_concepts import Column, draft_concepts
 from cbm_components.data.task.rules import as_number, value_key
 from cbm_components.errors import InputError, did_you_mean, listed, refuse_all
 from cbm_components.spelling import column_key
@@ -45,7 +45,8 @@ _LEAST_PIXEL_MM = 0.02  # of a radiological image, so that a smaller number is i
 _HEADER = """\
 # How a sheet becomes lesions, diagnoses and concepts. A blank cell is not annotated, and an unlisted value is an error.
 # Each concept reads its column by `present` values, by a threshold such as `at_least: 3`, or by `grades`.
-# Give it a `description` for reports to show, and delete those that cannot be seen in the image.
+# Give it a `description` for reports to show. Delete those that cannot be seen in the image: a word that is listed
+# under `values`, and that no concept has as `present`, is an absence.
 """
 
 
@@ -90,22 +91,14 @@ def draft_task(path: Path, wanted: Sequence[str] = ()) -> Draft:
     draft.content["columns"] = _columns(fields, table, draft.doubts, path)
     _find_images(draft, fields, path.parent)
     _take_diagnosis(draft, spare, path)
-    concepts, exclusive, unused = draft_concepts(chosen or list(spare.values()), is_chosen=bool(chosen))
-    if not concepts:
+    keys, doubts = draft_concepts(chosen or list(spare.values()), is_chosen=bool(chosen))
+    if "concepts" not in keys:
         raise InputError(
             f"{path}: none of the columns {listed([column.name for column in spare.values()], 30)} looks like a "
             "concept. Name the concepts' columns with --concepts; their cells may be blank."
         )
-    used = [column for column in chosen or spare.values() if column.name not in unused]
-    lists = {
-        "separators": [mark for mark in SEPARATORS if any(mark in column.separators for column in used)],
-        "blank": sorted({cell.lower() for column in used for cell in column.blanks}),
-        "exclusive_groups": exclusive,
-    }
-    draft.content |= {key: values for key, values in lists.items() if values} | {"concepts": concepts}
-    draft.doubts += [question for column in used for question in column.misspellings()]
-    if unused:
-        draft.doubts.append(f"These columns were not taken for concepts: {', '.join(unused)}.")
+    draft.content |= keys
+    draft.doubts += doubts
     return draft
 
 

@@ -1,7 +1,7 @@
 """The concepts that a sheet's columns seem to hold: answers, grades, or a concept for each word."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +18,7 @@ SEPARATORS = ("&", ";", ",", "+", "|", " - ", "-")
 BLANKS = {"not applicable", "not available", "not assessed", "not stated", "missing", "unclear", "?", "-"}
 _YES_NO = {**ANSWERS, "y": 1, "n": 0, "1": 1, "0": 0}
 _NEGATIVE = {"no", "none", "absent", "false"}
+_BOTH = {"both", "combined"}
 _LADDERS = (
     ("absent", "none", "no", "minimal", "slight", "mild", "moderate", "marked", "severe"),
     ("none", "very_low", "low", "medium", "intermediate", "high", "very_high"),
@@ -60,15 +61,25 @@ class Column:
         joined = [group for group in pieces if len(group) > 1]
         return marks + ["-"] * (2 * sum(all(seen[piece] > 1 for piece in group) for group in joined) > len(joined))
 
-    def misspellings(self) -> list[str]:
-        """Each value that is much like a commoner one, as a question."""
+    @property
+    def title(self) -> str:
+        return self.name.replace("_", " ")
+
+    @cached_property
+    def misspellings(self) -> dict[str, str]:
+        """Each rare value that is much like a commoner one, with that one."""
         keys = list(self.values)
         pairs = ((key, nearest(key, keys[:index], similarity=0.9)) for index, key in enumerate(keys))
-        return [
-            f"In {self.name}, is {self.values[key]!r} a misspelling of {self.values[match]!r}?"
+        return {
+            self.values[key]: self.values[match]
             for key, match in pairs
             if match and as_number(key) is None and self.counts[self.values[key]] < _FEW_VALUES
-        ]
+        }
+
+    def rows_with(self, values: Sequence[str]) -> int:
+        keys = set(map(value_key, values))
+        parts = {cell: map(value_key, split_values(cell, self.separators)) for cell in self.counts}
+        return sum(count for cell, count in self.counts.items() if not keys.isdisjoint(parts[cell]))
 
     @cached_property
     def values(self) -> dict[str, str]:
@@ -77,29 +88,61 @@ class Column:
         return {value_key(part): part for part in parts}
 
 
-def draft_concepts(columns: Sequence[Column], *, is_chosen: bool) -> tuple[dict[str, _Entry], list[str], list[str]]:
-    """The concepts' entries, the exclusive groups, and the columns that gave no concept.
+def draft_concepts(columns: Sequence[Column], *, is_chosen: bool) -> tuple[dict[str, Any], list[str]]:
+    """The task file's keys that define the concepts, and the guesses in them.
 
-    A column that the user has chosen gives one whatever its name, and even if it is blank.
+    A column that the user has chosen gives a concept whatever its name, and even if it is blank.
     """
     found: list[tuple[str, Column, _Entry]] = []
-    exclusive, unused = [], []
+    used, grouped, exclusive, doubts = [], [], [], []
     for column in columns:
         is_ruled_out = not is_chosen and (_NO_CONCEPT.fullmatch(column_key(column.name)) or len(column.counts) == 1)
-        entries = {} if is_ruled_out else _entries(column, is_chosen)
+        if not (entries := {} if is_ruled_out else _entries(column, is_chosen)):
+            continue
         found += [(name, column, {"column": column.name, **entry}) for name, entry in entries.items()]
-        if not entries:
-            unused.append(column.name)
-        elif len(entries) > 1 and not column.separators:
-            exclusive.append(column.name)
-    taken = Counter([*(name for name, _, _ in found), "malignancy", *COLUMNS, *MASK])
+        used.append(column)
+        doubts += [f"In {column.name}, is {a!r} a misspelling of {b!r}?" for a, b in column.misspellings.items()]
+        if len(entries) > 1:
+            grouped.append(column)
+            if shared := set.intersection(*(set(entry["present"]) for entry in entries.values())):
+                doubts.append(f"In {column.name}, {shared.pop()!r} is taken for {' and '.join(entries)} together.")
+            elif not column.separators:
+                exclusive.append(column.title)
+    concepts = _named(found, columns, exclusive)
+    rows = (column.rows_with(entry["present"]) if "present" in entry else None for _, column, entry in found)
+    if rare := [f"{name} ({n})" for name, n in zip(concepts, rows, strict=True) if n and n < _FEW_VALUES]:
+        doubts.append(f"Few rows show these concepts, so delete or merge them: {', '.join(rare)}.")
+    if unused := [column.name for column in columns if column not in used]:
+        doubts.append(f"These columns were not taken for concepts: {', '.join(unused)}.")
+    keys = {
+        "separators": [mark for mark in SEPARATORS if any(mark in column.separators for column in used)],
+        "blank": sorted({cell.lower() for column in used for cell in column.blanks}),
+        # With these, a concept can be deleted. A misspelling is then refused, and not taken for an absence.
+        "values": {
+            column.name: [value for value in column.values.values() if value not in column.misspellings]
+            for column in grouped
+        },
+        "exclusive_groups": exclusive,
+        "concepts": concepts,
+    }
+    return {key: content for key, content in keys.items() if content}, doubts
+
+
+def _named(
+    found: Sequence[tuple[str, Column, _Entry]], columns: Sequence[Column], groups: Sequence[str]
+) -> dict[str, _Entry]:
+    """A name that could mean something else is lengthened."""
+    taken = Counter([*(name for name, _, _ in found), *map(column_key, groups), "malignancy", *COLUMNS, *MASK])
     headings = {column_key(column.name) for column in columns}
     concepts = {}
     for name, column, entry in found:
         heading = _name(column.name)
         is_ambiguous = taken[name] > 1 or (name in headings and name != heading) or not name[0].isalpha()
-        concepts[(f"{heading}_{name}" if name != heading else f"has_{name}") if is_ambiguous else name] = entry
-    return concepts, exclusive, unused
+        name = (f"{heading}_{name}" if name != heading else f"has_{name}") if is_ambiguous else name
+        while name in concepts:
+            name += "_2"
+        concepts[name] = entry
+    return concepts
 
 
 def _name(text: str) -> str:
@@ -133,11 +176,11 @@ def _entries(column: Column, is_chosen: bool) -> dict[str, _Entry]:
         return {
             name if value_key(absent[0]) in _NEGATIVE else _name(present[0]): {"present": present, "absent": absent}
         }
-    entries: dict[str, _Entry] = {}
-    for value in present:
-        entry = entries.setdefault(
-            _name(value), {"present": [], **({"absent": absent} if absent and not entries else {})}
-        )
-        entry["present"].append(value)
-        entry["group"] = column.name
-    return entries
+    both = [value for value in present if value_key(value) in _BOTH]
+    both = both if len(present) - len(both) == 2 else []
+    by_name = defaultdict(list)
+    for value in (value for value in present if value not in both):
+        by_name[_name(value)].append(value)
+    # A group's other values go under the file's `values`.
+    rest = {"group": column.title} if len(by_name) > 1 else {"absent": absent} if absent else {}
+    return {name: {"present": [*spellings, *both], **rest} for name, spellings in by_name.items()}

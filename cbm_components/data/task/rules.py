@@ -103,7 +103,7 @@ class Rule(Checked):
         """None for a blank. The refusal of any other unknown value ends a sentence that begins with the cell.
 
         Args:
-            known: The column's values that other concepts list, which leave this one absent.
+            known: The column's values that are listed elsewhere, which leave this one absent.
             separators: What joins several values in one cell.
         """
         key, values = value_key(cell), {value_key(value) for value in (*self.present, *self.absent, *known)}

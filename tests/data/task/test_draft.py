@@ -86,3 +86,37 @@ def test_any_words_give_a_concept_that_is_present_just_where_its_word_is():
         _, task, labels, _ = drafted({"Look": values})
         found = {concept.present[0]: labels[name][:4] for name, concept in task.concepts.items()}
         assert found == {word: [word == cell for cell in values] for word in values if word != "no"}
+
+
+def without(draft, *concepts):
+    for name in concepts:
+        del draft.content["concepts"][name]
+    Path("task.yaml").write_text(draft.text())
+    task = read_task("task.yaml")
+    return [lesion.labels[0] for lesion in read_manifest("sheet.csv", task.concept_names, task=task)]
+
+
+def test_any_concepts_of_a_draft_can_be_deleted():
+    for kept in (words := ["oval", "round", "irregular"]):
+        draft = drafted({"Shape": [*words, "none"]})[0]
+        assert without(draft, *{*words} - {kept})[:4] == [word == kept for word in (*words, "none")]
+
+
+def test_a_misspelling_whose_concept_is_deleted_is_not_taken_for_an_absence():
+    draft = drafted({"Edge": ["circumscribed"] * 22 + ["circumscirbed", "blurred"]})[0]
+    assert "delete or merge them: circumscirbed (1), blurred (1)." in " ".join(draft.doubts)
+    with refused("Did you mean circumscribed?"):
+        without(draft, "circumscirbed")
+
+
+def test_combined_is_both_of_two_words():
+    draft, task, labels, _ = drafted({"Behind_it": ["no", "shadow", "bright", "Combined"]})
+    assert (task.concept_names, task.layout.exclusive_groups) == (["shadow", "bright"], ())
+    assert (labels["shadow"][:4], labels["bright"][:4]) == ([0, 1, 0, 1], [0, 0, 1, 1])
+    assert task.term("shadow").group == "Behind it"
+    assert "'Combined' is taken for shadow and bright together" in draft.text()
+
+
+def test_no_concept_is_named_as_its_group_or_as_another():
+    assert drafted({"Halo": ["halo", "rim", "no"]})[1].concept_names == ["has_halo", "rim"]
+    assert len(drafted({"A": ["p", "q"], "B": ["p", "a p"]})[1].concepts) == 4

@@ -170,6 +170,7 @@ def test_the_terms_say_what_a_reader_may_answer():
         ("[1, 2, 3, 4, 5]", "[1, 2, 2.0]", "different grades"),
         ("[1, 2, 3, 4, 5]", "[1, 2], group: Shape", "a question of its own"),
         ("[Shape]", "[Form]", "no concept has the group 'Form'"),
+        ("halo: {column", "shape: {column", "the group 'Shape' has the name of the concept shape"),
         ("image: File", "imag: File", "Did you mean image?"),
         ("image: File", "image: [File, Folder]", "only an id may join several"),
         ("halo: {column: Bright rim}", "halo: yes", "halo: found 'yes'"),
@@ -181,3 +182,26 @@ def test_the_terms_say_what_a_reader_may_answer():
 def test_a_fault_in_the_task_file_is_named(old, new, phrase):
     with refused("task.yaml", phrase):
         task_of(TASK.replace(old, new))
+
+
+def test_the_breast_workbook_is_read_as_its_publishers_wrote_it(real_data):
+    task, folder = shipped_task("ultrasound"), real_data / "breast-ultrasound"
+    lesions = read_manifest(folder, task.concept_names, task=task)
+    header, *cells = openpyxl.load_workbook(next(folder.glob("*.xlsx"))).worksheets[0].values
+    rows = [dict(zip(header, row, strict=True)) for row in cells]
+    rows = [row for row in rows if row["CaseID"] % 5 and row["Classification"] != "normal"]
+    assert len(lesions) == len(rows) == 202
+    for lesion, row in zip(lesions, rows, strict=True):
+        margins = ("indistinct", "angular", "spiculated", "microlobulated")
+        assert dict(zip([*task.concepts, "malignant"], lesion.labels, strict=True)) == {
+            "irregular": row["Shape"] == "irregular",
+            "circumscribed": row["Margin"] == "circumscribed",
+            **{name: name in row["Margin"] for name in margins},
+            **{name: name == row["Echogenicity"] for name in ("hypoechoic", "heterogeneous", "anechoic")},
+            **{name: row["Posterior_features"] in (name, "combined") for name in ("shadowing", "enhancement")},
+            "halo": row["Halo"] == "yes",
+            "calcifications": row["Calcifications"] != "no",
+            "malignant": row["Classification"] == "malignant",
+        }
+        assert (lesion.patient_id, lesion.mask.name) == (str(row["CaseID"]), row["Mask_tumor_filename"])
+        assert lesion.pixel_mm == pytest.approx(10 * row["Pixel_size"])
