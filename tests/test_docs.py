@@ -81,24 +81,22 @@ def write_what_other_tools_would():
     write_vindr("vindr/finding_annotations.csv", [("picture", ["Suspicious Calcification"])])
 
 
-def complete_the_spreadsheet(path, masses):
-    """Give the page's first rows their images, and add rows like them, of which one in three is annotated."""
-    rows = read_rows(path)
-    for number, mass in enumerate(read_rows(masses / "manifest.csv"), 1):
-        (path.parent / "images").mkdir(exist_ok=True)
-        shutil.copy(masses / mass["image"], path.parent / "images" / f"{number}.png")
-        concepts = [mass[name] if number % 3 == 0 else "" for name in ("spiculated", "circumscribed", "irregular")]
-        cells = [number, f"{number:03d}", f"images/{number}.png", mass["malignant"], *concepts]
-        rows += [dict(zip(rows[0], cells, strict=True))] if number > len(rows) else []
-    write_rows(path, rows)
+def copy_part_of_breast(source, folder):
+    """The whole workbook, with the images of its first cases."""
+    later = shutil.ignore_patterns("case0[6-9]*", "case[12]*")
+    shutil.copytree(source, folder, ignore=later, copy_function=shutil.copyfile)
+    for path in (folder, *folder.glob("*/")):
+        path.chmod(0o755)
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if any(steps_of(page))], ids=lambda page: page.name)
-def test_a_pages_commands_run(page, workspace, mass_cohort):
+def test_a_pages_commands_run(page, workspace, real_data):
     environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     printed, port = "", None
     if page.name == "importing.md":
         write_what_other_tools_would()
+    if page.name == "own_task.md":
+        copy_part_of_breast(real_data / "breast-ultrasound", workspace / "breast")
     with ExitStack() as servers:
         for kind, text in steps_of(page):
             if kind == "sh" and text.startswith("cbm review"):
@@ -115,16 +113,14 @@ def test_a_pages_commands_run(page, workspace, mass_cohort):
             else:
                 (path := workspace / kind).parent.mkdir(parents=True, exist_ok=True)
                 path.write_text(text)
-                if path.suffix == ".csv":
-                    complete_the_spreadsheet(path, mass_cohort)
     for language, _, shown in BLOCK.findall(page.read_text()):
         assert language != "text" or shown in printed
     if page.name == "sharing.md":
         assert len(list(workspace.glob("dist/*.zip"))) == len(list(BUNDLES.iterdir()))
         subprocess.run(["sha256sum", "--check", "SHA256SUMS"], cwd="dist", check=True)
     if page.name == "own_task.md":
-        assert read_json(workspace / "runs/my_task/metrics.json")["prior"] == "manual"
-        assert "Spiky edge" in (workspace / "lesion.html").read_text()
+        assert len(read_json(workspace / "runs/my_task/metrics.json")["test"]["concept_aucs"]) == 8
+        assert "Bright specks in the lesion or beside it." in (workspace / "lesion.html").read_text()
 
 
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)

@@ -500,9 +500,8 @@ def test_a_study_stops_on_many_flagged_lesions_unless_told_and_then_lists_them(c
 @pytest.mark.parametrize("frozen", [False, True])
 def test_a_study_scores_only_the_lesions_with_a_diagnosis(cohort, frozen):
     edit_manifest(cohort, lambda row: {"malignant": ""} if row["case_id"] < "phantom-0008" else {})
-    keys = {"fractions": [0.5, 1], "experiments": "all", "settings": SETTINGS | {"frozen": frozen, "epochs": 1}}
+    keys = {"fractions": [0.5, 1], "settings": SETTINGS | {"frozen": frozen, "epochs": 1}}
     study("out", **TINY | keys, dataset_dir=cohort)
-    for path in Path("out/runs").glob("*/metrics.json"):
-        assert read_json(path)["test"]["lesions"] == 13
-    assert "nan" not in Path("out/results.csv").read_text().lower().split(",")
-    assert len(read_rows(Path("out/results.csv"))) >= 2
+    assert [read_json(path)["test"]["lesions"] for path in Path("out/runs").glob("*/metrics.json")] == [13, 13]
+    aucs = [float(row[name]) for row in read_rows(Path("out/results.csv")) for name in ("diagnosis_auc", "concept_auc")]
+    assert [0 <= auc <= 1 for auc in aucs] == [True] * 4
