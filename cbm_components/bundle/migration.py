@@ -17,8 +17,10 @@ from cbm_components.files import digest, json_text, new_folder, read_json, write
 
 BACKUP = "configs_before_upgrade"
 
-# What formats 1 and 2 did, which had no such options.
+# What the formats that had no such options did.
+_UNSTATED_IN_FORMAT_4: Config = {"drawings": None, "lambda_h": 1.0}
 _UNSTATED = {
+    **_UNSTATED_IN_FORMAT_4,
     "turned_views": False,
     "specks": 0,
     "fit_heads": False,
@@ -54,7 +56,7 @@ def has_changed_plumbing(config: Config) -> bool:
 def upgrade_config(config: Config, file_name: str) -> Config:
     """Today's wiring, with the config's own values, components and ids. One of today is returned as it is."""
     if not is_earlier_config(config):
-        return _with_task_file(config, file_name)
+        return _from_format_4(config, file_name)
     new, old = shipped_config(config, file_name), _without_study_parts(config)
     for name, value in old.items():
         if name in _KEPT:
@@ -64,12 +66,15 @@ def upgrade_config(config: Config, file_name: str) -> Config:
     return new | {name: value for name, value in _UNSTATED.items() if name in new and name not in old}
 
 
-def _with_task_file(config: Config, file_name: str) -> Config:
+def _from_format_4(config: Config, file_name: str) -> Config:
     readers = {name: part for name in ("cohort", "dataset") if _reads_manifest(part := config.get(name))}
     if "task" in config or not readers or file_name not in CONFIGS:
         return config
     new = shipped_config(config, file_name)
-    return config | {"task": new["task"]} | {name: part | {"task": "@task"} for name, part in readers.items()}
+    unstated = {name: value for name, value in _UNSTATED_IN_FORMAT_4.items() if name in new.keys() - config.keys()}
+    return (
+        config | unstated | {"task": new["task"]} | {name: part | {"task": "@task"} for name, part in readers.items()}
+    )
 
 
 def _reads_manifest(part: Any) -> TypeGuard[Config]:

@@ -120,7 +120,8 @@ def _card(metadata: dict[str, Any], preprocessing: Modality, origin: str, splits
         "## Data",
         "",
         origin,
-        f"Method: {training['method']}. Backbone: {backbone}. Prior: {training['prior'] or 'none'}.",
+        f"Method: {training['method']}. Backbone: {backbone}. Prior: {_prior_named(training)}.",
+        *([f"Drawings helped to teach {', '.join(map(_code, drawn))}."] if (drawn := training.get("drawings")) else []),
         "See `data_license.txt` for the credit.",
         "",
         "## Performance",
@@ -140,6 +141,13 @@ def _card(metadata: dict[str, Any], preprocessing: Modality, origin: str, splits
         *_doubtful_concepts(validation),
     ]
     return "\n".join(lines) + "\n"
+
+
+def _prior_named(training: dict[str, Any]) -> str:
+    if not training["prior"] or training["annotation_fraction"] == 1:
+        return training["prior"] or "none"
+    read = "counted the concept labels that were hidden" if training["prior"] == "data" else "read no hidden label"
+    return f"{training['prior']}, which {read}"
 
 
 def _auc(value: float | None) -> str:

@@ -11,10 +11,11 @@ from cbm_components.data.splits import FOLDS
 from cbm_components.model.backbones.base import OWN_BACKBONES
 from cbm_components.model.device import usable_device
 from cbm_components.model.network import METHODS, VIEWS
+from cbm_components.shipped import TASKS
 from cbm_components.spelling import column_key
 from cbm_components.validation import TRUE_OR_FALSE, Checked, as_list, choice, number, rule, text, whole
 
-PRIOR_SOURCES = ("data", "annotated", "manual")
+PRIOR_SOURCES = ("updated", "data", "annotated", "manual")
 SCHEDULES = ("one_cycle", "plateau")
 
 
@@ -60,7 +61,10 @@ class Recipe(Checked):
         "hybrid", "`hybrid` (concepts and a prior), `standard` (concepts, no prior) or `blackbox` (no concepts)."
     )
     prior: Annotated[str, _PRIOR] = _option(
-        "data", "Where the prior comes from: `data`, `annotated`, `manual` or a YAML file."
+        "updated", "Where the prior comes from: `updated`, `data`, `annotated`, `manual` or a YAML file."
+    )
+    drawings: Annotated[str | None, choice(*TASKS)] = _option(
+        None, "Whose drawings teach a hybrid its concepts: `lidc`, `mass`, `calc`, `ultrasound`, or `null` for none."
     )
     annotation_fraction: _Fraction = _option(1.0, "The share of training patients who keep their concept labels.")
     fold: Annotated[int, whole(0, FOLDS - 1)] = _option(
@@ -79,8 +83,8 @@ class Recipe(Checked):
     weights: Annotated[str, text("default, random or a file's path")] = _option(
         "default", "The backbone's start: `default` for its published weights, `random`, or a file."
     )
-    init_from: Annotated[str | None, text("lidc, mass, calc or the folder of a trained bundle")] = _option(
-        None, "A trained model to fine-tune, in place of `--weights`: `lidc`, `mass`, `calc` or a folder."
+    init_from: Annotated[str | None, text(f"{', '.join(TASKS)} or the folder of a trained bundle")] = _option(
+        None, "A trained model to fine-tune, in place of `--weights`: a shipped one, by its name, or a folder."
     )
     image_size: Annotated[int, whole(16, 2048)] = _option(160, "The side of the crop, in pixels.")
     crop_mm: Annotated[float, _ABOVE_ZERO] = _option(32.0, "Scans only: the side of the crop, in millimeters.")
@@ -121,6 +125,7 @@ class Recipe(Checked):
     lambda_d: _Weight = _option(1.0, "The weight of the loss that holds blank concepts to the prior.")
     lambda_r: _Weight = _option(0.3, "The weight of the loss that holds the diagnosis head near the prior.")
     lambda_t: _Weight = _option(1.0, "The weight of a second diagnosis loss, on the annotated concepts themselves.")
+    lambda_h: _Weight = _option(1.0, "The weight of the loss that holds blank concepts to what drawings taught.")
     sum_cells: Flag = _option(
         True, "Weigh every concept label equally. `false` averages each loss apart, as the paper does."
     )

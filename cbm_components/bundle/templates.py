@@ -91,5 +91,5 @@ def _derive(source: Config, derived: _Derived) -> Config:
     config["network_def"]["backbone"]["channels"] = "$@preprocessing.channels"
     if "augmentation" in config:
         config["augmentation"] |= derived.augmentation
-        config["label_meaning"] = _LABEL_MEANING
+        config |= {"label_meaning": _LABEL_MEANING, "drawings": None}
     return config

@@ -63,7 +63,7 @@ class TrainingBatches:
             if self.repeats:
                 drawn = torch.randint(len(self.annotated), (self.repeats,), device=self.device)
                 rows = torch.cat([rows, self.annotated[drawn]])
-            batch = self.dataset[rows]
+            batch = self.dataset[rows] | {"row": rows}
             if self.augmentation:
                 batch["image"] = self.augmentation(batch["image"])
             yield batch

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,10 +12,11 @@ from torch import Tensor
 
 from cbm_components.errors import InputError, refuse_all
 from cbm_components.spelling import column_key
-from cbm_components.validation import Checked, rule
+from cbm_components.validation import NOTHING, Checked, rule
 from cbm_components.yaml_files import read_yaml
 
 PRESENT_ABOVE = 0.5
+STATED_LESIONS = 30  # as many of each diagnosis as a manual prior counts for, against annotations
 _MANUAL_MARGIN = 0.01
 
 _EXAMPLE = "spiculation: {benign: 0.05, malignant: 0.45, reason: ...}"
@@ -64,16 +65,21 @@ class ConceptPrior:
             concepts: The concept names.
             source: The prior's name in results.
         """
-        by_class = [labels[labels[:, -1] == diagnosis, :-1] for diagnosis in (0, 1)]
+        by_class = _by_class(labels)
         prevalence = torch.stack([cells.nanmean(dim=0) for cells in by_class])
         known = torch.stack([cells.isfinite().sum(dim=0) for cells in by_class])
         present = torch.stack([(cells > PRESENT_ABOVE).sum(dim=0) for cells in by_class])
         # For a concept that never varies, smoothing alone would invent a weight from the two diagnoses' counts.
         is_informed = known.all(dim=0) & present.any(dim=0) & (present < known).any(dim=0)
         weight = _log_odds_ratio((present + 1) / (known + 2)).where(is_informed, 0)
-        blank = torch.stack([cells.isnan().sum(dim=0) for cells in by_class])
-        trust = (known / blank.clamp(min=1)).clamp(max=1)
-        return cls(source, tuple(concepts), prevalence, weight, float(labels[:, -1].nanmean()), trust)
+        return cls(source, tuple(concepts), prevalence, weight, float(labels[:, -1].nanmean()), _trust(labels))
+
+    @classmethod
+    def updated(cls, stated: Tensor, labels: Tensor, concepts: Sequence[str]) -> "ConceptPrior":
+        """A manual prevalence, NaN for a concept that has none, moved towards the counts in `labels`."""
+        prevalence = updated_prevalence(stated, labels, STATED_LESIONS)
+        prior = cls.from_prevalence(prevalence, concepts, float(labels[:, -1].nanmean()), "updated")
+        return replace(prior, weight=prior.weight.nan_to_num(), trust=_trust(labels).where(stated.isnan(), 1))
 
     @classmethod
     def from_prevalence(
@@ -92,6 +98,28 @@ class ConceptPrior:
             }
             for concept, column in zip(self.concepts, columns, strict=True)
         }
+
+
+def updated_prevalence(stated: Tensor, labels: Tensor, stated_lesions: float) -> Tensor:
+    """The mean label in each diagnosis, as if `stated_lesions` more lesions had the stated prevalence.
+
+    Where none is stated, both diagnoses start alike, so that a few labels of a rare concept give it little weight.
+    With no label either, the result is NaN.
+    """
+    neutral = stated.nanmean(dim=0).where(stated.isfinite().any(dim=0), labels[:, :-1].nanmean(dim=0))
+    start, by_class = stated.where(stated.isfinite(), neutral), _by_class(labels)
+    totals = torch.stack([cells.nansum(dim=0) for cells in by_class])
+    known = torch.stack([cells.isfinite().sum(dim=0) for cells in by_class])
+    return (totals + stated_lesions * start) / (known + stated_lesions)
+
+
+def _by_class(labels: Tensor) -> list[Tensor]:
+    return [labels[labels[:, -1] == diagnosis, :-1] for diagnosis in (0, 1)]
+
+
+def _trust(labels: Tensor) -> Tensor:
+    ratios = [cells.isfinite().sum(dim=0) / cells.isnan().sum(dim=0).clamp(min=1) for cells in _by_class(labels)]
+    return torch.stack(ratios).clamp(max=1)
 
 
 def _log_odds_ratio(prevalence: Tensor) -> Tensor:
@@ -113,25 +141,43 @@ def read_prior(path: str | Path, concepts: Sequence[str], base_rate: float) -> C
         concepts: The concepts wanted, in order. The file may hold more.
         base_rate: The share of malignant lesions in the training cohort.
     """
-    entries, shares, problems = _read_entries(Path(path)), [], []
+    return ConceptPrior.from_prevalence(_read_prevalence(Path(path), concepts, in_part=False), concepts, base_rate)
+
+
+def read_partial_prior(path: Path, concepts: Sequence[str]) -> Tensor:
+    """The prevalence in a prior file, with NaN for each concept that it lacks or leaves blank. It need not exist."""
+    if not path.exists():
+        return torch.full((2, len(concepts)), torch.nan)
+    return _read_prevalence(path, concepts, in_part=True)
+
+
+def _read_prevalence(path: Path, concepts: Sequence[str], *, in_part: bool) -> Tensor:
+    entries, shares, problems = _read_entries(path), {}, []
     stated = {concept: entries[column_key(concept)] for concept in concepts if column_key(concept) in entries}
     for concept, entry in stated.items():
+        if in_part and _is_blank(entry):
+            continue
         malformed = None, [f"found {entry!r:.60}. Write it as in `{_EXAMPLE}`."]
         checked, found = _Prevalence.attempt(entry) if isinstance(entry, dict) else malformed
-        shares += [(checked.benign, checked.malignant)] if checked else []
+        shares |= {concept: (checked.benign, checked.malignant)} if checked else {}
         problems += [f"{concept}: {problem}" for problem in found]
-    if missing := [concept for concept in concepts if concept not in stated]:
+    if not in_part and (missing := [concept for concept in concepts if concept not in stated]):
         spare = ", ".join(name for name in entries if name not in map(column_key, concepts))
         hint = f" The file's unused concepts are: {spare}." if spare else ""
         lacking = "the concept {} is missing. Add it" if len(missing) == 1 else "the concepts {} are missing. Add each"
         problems.append(f"{lacking.format(', '.join(missing))}, as in `{_EXAMPLE}`.{hint}")
     refuse_all(path, problems)
-    return ConceptPrior.from_prevalence(torch.tensor(shares).T.contiguous(), concepts, base_rate)
+    return torch.tensor([shares.get(concept, (math.nan, math.nan)) for concept in concepts]).T.contiguous()
+
+
+def _is_blank(entry: Any) -> bool:
+    values = [value for key, value in entry.items() if key != "reason"] if isinstance(entry, dict) else [entry]
+    return all(value in ("", *NOTHING) for value in values)
 
 
 def _read_entries(path: Path) -> dict[str, Any]:
     if not path.is_file():
-        raise InputError(f"The prior file {path} does not exist. --prior takes data, annotated, manual or a YAML file.")
+        raise InputError(f"The prior file {path} does not exist. Check the path.")
     content = read_yaml(path)
     entries = content.get("concepts") if isinstance(content, dict) else None
     if not isinstance(entries, dict):

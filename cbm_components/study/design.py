@@ -10,6 +10,15 @@ from cbm_components.study.spec import Spec
 
 _LOW_UP_TO = 0.2
 _FOCUS = 0.1
+# Every way in which a prior reaches a hybrid, turned off.
+_WITHOUT_PRIOR = {"lambda_d": 0.0, "lambda_r": 0.0, "prior_init": False, "prior_coupling": 0.0}
+# How the hybrid's arm changes to leave out its prior, its drawings, or both.
+TEACHERS: dict[str, dict[str, Any]] = {
+    "neither": {"method": "standard"},
+    "prior alone": {"uses_drawings": False},
+    "drawings alone": {"uses_prior": False},
+    "both": {},
+}
 
 
 @dataclass(frozen=True)
@@ -18,15 +27,18 @@ class Arm:
 
     Attributes:
         draw: Which draw of annotated patients, from 0.
+        uses_drawings, uses_prior: Whether a hybrid gets that help.
     """
 
     method: str
     fraction: float
-    prior: str = "data"
+    prior: str = "updated"
     lambda_d: float | None = None
     lambda_r: float | None = None
     prior_init: bool | None = None
     draw: int = 0
+    uses_drawings: bool = True
+    uses_prior: bool = True
 
     def options(self, seed: int) -> dict[str, Any]:
         """The bundle's options. Whatever cannot change the model is left out, so that equal runs are found equal."""
@@ -38,6 +50,8 @@ class Arm:
             options["prior"] = "data" if self.prior == "annotated" and fraction == 1 else self.prior
             chosen = {"lambda_d": self.lambda_d, "lambda_r": self.lambda_r, "prior_init": self.prior_init}
             options |= {name: value for name, value in chosen.items() if value is not None}
+            options |= {} if self.uses_drawings else {"drawings": None}
+            options |= {} if self.uses_prior else _WITHOUT_PRIOR
         return options
 
 
@@ -50,6 +64,8 @@ class Design:
         annotated_share: Of the training patients, those whom the cohort annotates. A fraction keeps a part of them.
         lambda_d: The one selected on validation, or None for the recipe's.
         start_matters: False if the heads are fitted to convergence, so that a random start would repeat the main arm.
+        has_drawings: Whether drawings teach the hybrid any concept.
+        needs_annotation: Whether, drawings apart, only annotations can tie the concepts to their names.
     """
 
     spec: Spec
@@ -57,6 +73,8 @@ class Design:
     annotated_share: float = 1
     lambda_d: float | None = None
     start_matters: bool = True
+    has_drawings: bool = False
+    needs_annotation: bool = False
 
     @property
     def low_fractions(self) -> list[float]:
@@ -82,6 +100,16 @@ class Design:
         return self._of("curves", {(method, f): replace(self.hybrid(f), method=method) for method, f in grid})
 
     @property
+    def drawings(self) -> dict[tuple[str, float], Arm]:
+        """What the drawings and the prior are each worth. Every study asks that at its focus."""
+        focus = self.focus
+        if not (self.has_drawings and focus and focus.method == "hybrid"):
+            return {}
+        fractions = self.spec.fractions if "drawings" in self.spec.experiments else [focus.fraction]
+        grid = product(fractions, TEACHERS)
+        return self._of("curves", {(name, f): replace(self.hybrid(f), **TEACHERS[name]) for f, name in grid})
+
+    @property
     def sweep(self) -> dict[tuple[str, float, float], Arm]:
         grid = product(dict.fromkeys([self.spec.prior, "manual"]), self.spec.sweep_lambda_d, self.spec.fractions)
         return self._of("sweep", {(prior, weight, f): Arm("hybrid", f, prior, weight) for prior, weight, f in grid})
@@ -94,8 +122,9 @@ class Design:
 
     @property
     def priors(self) -> dict[tuple[str, float], Arm]:
-        """At the recipe's `lambda_d`, since selecting one reads every validation label."""
-        hybrids = {(prior, f): Arm("hybrid", f, prior) for prior, f in product(PRIOR_SOURCES, self.spec.fractions)}
+        """With no drawings, and at the recipe's `lambda_d`, since selecting one reads every validation label."""
+        grid = product(PRIOR_SOURCES, self.spec.fractions)
+        hybrids = {(prior, f): Arm("hybrid", f, prior, uses_drawings=False) for prior, f in grid}
         return self._of("priors", hybrids | {("none", f): Arm("standard", f) for f in self.spec.fractions})
 
     @property
@@ -132,7 +161,8 @@ class Design:
     @property
     def arms(self) -> list[Arm]:
         """Every arm once, the main curves first."""
-        return list(dict.fromkeys(arm for name in self.spec.experiments for arm in getattr(self, name).values()))
+        experiments = (*self.spec.experiments, "drawings")
+        return list(dict.fromkeys(arm for name in experiments for arm in getattr(self, name).values()))
 
     def _of(self, experiment: str, arms: Mapping[Any, Arm]) -> dict[Any, Arm]:
         is_wanted = experiment in self.spec.experiments
@@ -145,4 +175,6 @@ class Design:
             return False
         if arm.prior == "data":  # where it is the study's own, its refusal says what to do
             return 1 not in self.unannotated or self.spec.prior == "data"
-        return arm.prior != "annotated" or arm.fraction not in self.unannotated
+        is_drawn = self.has_drawings and arm.uses_drawings
+        counts = arm.prior == "annotated" or (arm.prior == "updated" and self.needs_annotation and not is_drawn)
+        return not (counts and arm.fraction in self.unannotated)

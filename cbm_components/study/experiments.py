@@ -66,6 +66,16 @@ def curves(scorer: StudyScorer, design: Design) -> Rows:
     return rows
 
 
+def drawings(scorer: StudyScorer, design: Design) -> Rows:
+    rows = []
+    for (variant, fraction), arm in design.drawings.items():
+        gain = scorer.scores(arm).concept_auc - scorer.scores(design.drawings["neither", fraction]).concept_auc
+        row = {"taught_by": variant, "fraction": fraction}
+        row |= {"annotated_patients": scorer.mean_annotated_patients(fraction), **_averaged(scorer, [arm])}
+        rows.append(row | {"concept_gain_over_standard": None if variant == "neither" else gain})
+    return rows
+
+
 def sweep(scorer: StudyScorer, design: Design) -> Rows:
     return [
         {"prior": prior_name(arm), "lambda_d": weight, "fraction": fraction, **_averaged(scorer, [arm])}
@@ -128,7 +138,7 @@ def draws(scorer: StudyScorer, design: Design) -> Rows:
 
 
 # Each makes the table of its own name from the scorer and the design.
-COMPARISONS = (sweep, sweep_summary, priors, ablations, drift, draws)
+COMPARISONS = (drawings, sweep, sweep_summary, priors, ablations, drift, draws)
 
 
 def draw_spread(draw_rows: Rows) -> Rows:
@@ -193,7 +203,8 @@ def labels_read(scorer: StudyScorer, arm: Arm, *, was_selected: bool) -> dict[st
     partitions = [] if arm.method == "blackbox" else scorer.partitions(arm.fraction)
     is_hybrid = arm.method == "hybrid"
     visible = [partition.train for partition in partitions]
-    counted = {"data": [replace(part.train, labels=part.unhidden_labels) for part in partitions], "annotated": visible}
+    unhidden = [replace(part.train, labels=part.unhidden_labels) for part in partitions]
+    counted = {"data": unhidden, "annotated": visible, "updated": visible}
     uses = {
         "loss": _labels_by_lesion(visible),
         "prior": _labels_by_lesion(counted.get(arm.prior, []) if is_hybrid else []),

@@ -7,16 +7,18 @@ from typing import Any
 import torch
 
 from cbm_components.bundle.configs import LOCAL_DEFAULTS, Config, prior_file
-from cbm_components.bundle.metadata import METRICS, RECORD
+from cbm_components.bundle.metadata import MANUAL_PRIOR, METRICS, RECORD
 from cbm_components.bundle.migration import has_changed_plumbing, is_earlier_config, upgrade_config
 from cbm_components.bundle.recipe import Recipe
+from cbm_components.data.task.definition import read_task
 from cbm_components.files import digest, json_text, read_json, write_text
-from cbm_components.model.priors import read_prior
+from cbm_components.model.priors import read_partial_prior, read_prior
 from cbm_components.shipped import find_bundle
 from cbm_components.study.cohort import StoredCohort, load_stored_cohort
 from cbm_components.study.design import Arm
 from cbm_components.study.jobs import Job
 from cbm_components.study.spec import Spec
+from cbm_components.training.drawn import renamed_drawings
 
 _EARLIER_NAMES = "earlier_names.json"
 
@@ -37,6 +39,7 @@ class Grid:
     def __init__(self, spec: Spec, config: Config, cohort: StoredCohort, folder: Path) -> None:
         self.spec, self.config, self.cohort, self.folder = spec, config, cohort, folder
         self._shared = {**shared_options(spec), "allow_flagged": True}
+        self._renamed_drawings = renamed_drawings(read_task(spec.bundle))
         self._earlier_names = self._find_earlier_runs()
         self._jobs: dict[Arm, list[Job]] = {}
 
@@ -44,8 +47,7 @@ class Grid:
         """One for each fold."""
         if arm not in self._jobs:
             options, spec = arm.options(self.spec.seed), self.spec
-            path = prior_file(options["prior"], spec.bundle) if "prior" in options else None
-            prior = path and read_prior(path, self.cohort.lesions.concepts, 0.5).as_dict()
+            prior = self._stated(options["prior"]) if "prior" in options else None
             self._jobs[arm] = []
             for of_fold in ({**options, "fold": fold} for fold in range(spec.folds)):
                 name = self._name(self.config | of_fold, prior)
@@ -56,10 +58,20 @@ class Grid:
     def distinct_jobs(self, arms: Iterable[Arm]) -> list[Job]:
         return list({job.folder: job for arm in arms for job in self.jobs_of(arm)}.values())
 
+    def _stated(self, prior: str) -> object:
+        """What a file says of the prior, if one does."""
+        bundle, concepts = self.spec.bundle, self.cohort.lesions.concepts
+        if prior == "updated":
+            return [prior, read_partial_prior(bundle / MANUAL_PRIOR, concepts).tolist()]
+        path = prior_file(prior, bundle)
+        return path and read_prior(path, concepts, 0.5).as_dict()
+
     def _name(self, config: Config, stated_prior: object, cohort_key: str | None = None) -> str:
         """After everything that decides a run's result. A manual prior counts by its values, not by its path."""
         config = {**config, "prior": stated_prior or config["prior"]}
-        unread = ("prior", "prior_init", "lambda_d", "lambda_r") if config["method"] != "hybrid" else ()
+        if config.get("drawings"):
+            config["drawings"] = [config["drawings"], self._renamed_drawings]
+        unread = ("prior", "prior_init", "lambda_d", "lambda_r", "drawings") if config["method"] != "hybrid" else ()
         deciding = {
             name: float(value) if name in Recipe.model_fields and type(value) is int else value
             for name, value in config.items()
@@ -76,6 +88,7 @@ class Grid:
             record = read_json(run / RECORD)
             old = record["config"]
             prior = prior_file(old["prior"], ".") and record["prior"]
+            prior = self._stated("updated") if old["prior"] == "updated" else prior
             if is_earlier_config(old):
                 read_them = not has_changed_plumbing(old) and Path(old["cohort"]["path"]).name in same
             else:

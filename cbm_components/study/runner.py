@@ -14,9 +14,10 @@ from typing import Any
 from tqdm import tqdm
 
 from cbm_components.bundle.configs import prior_file
+from cbm_components.bundle.metadata import MANUAL_PRIOR
 from cbm_components.bundle.monai_adapter import OpenConfig
 from cbm_components.errors import InputError, first_line
-from cbm_components.model.priors import read_prior
+from cbm_components.model.priors import read_partial_prior, read_prior
 from cbm_components.progress import progress_bar
 from cbm_components.study.cohort import store_cohort
 from cbm_components.study.design import Design
@@ -29,6 +30,7 @@ from cbm_components.study.report.answer import shortage
 from cbm_components.study.scorer import StudyScorer
 from cbm_components.study.spec import Spec
 from cbm_components.study.workers import Workers, open_workers
+from cbm_components.training.drawn import drawn_start
 from cbm_components.training.train import open_training_config
 
 _WIDTH = 100
@@ -71,11 +73,15 @@ def run_study(spec: Spec, *, dry_run: bool = False) -> None:
 def _check_files(spec: Spec) -> None:
     """Refuse a wrong setting or prior before any image is read, and name the user's file, not the study's copy."""
     with _options_as_settings():
-        concepts = open_training_config(spec.bundle, spec.recipe, shared_options(spec)).settings.recipe.concepts
+        settings = open_training_config(spec.bundle, spec.recipe, shared_options(spec)).settings
+    concepts = settings.recipe.concepts
+    drawn_start(settings)
     for prior in dict.fromkeys(arm.prior for arm in Design(spec).arms if arm.method == "hybrid"):
         try:
             if path := prior_file(prior, spec.bundle):
                 read_prior(path, concepts, 0.5)
+            elif prior == "updated":
+                read_partial_prior(spec.bundle / MANUAL_PRIOR, concepts)
         except InputError as error:
             if prior == spec.prior:
                 raise
@@ -114,9 +120,23 @@ def _design(scorer: StudyScorer, config: OpenConfig) -> Design:
     share = len(scorer.development.annotated_patients) / len(scorer.development.patients)
     # The heads of a random backbone are left to the epochs.
     fits_heads = ablates and (recipe.frozen or (recipe.fit_heads and config["network"].backbone.is_trained))
-    design = Design(spec, unannotated, share, start_matters=not fits_heads)
+    needs_annotation = spec.prior == "updated" or "priors" in spec.experiments
+    if needs_annotation:
+        stated = read_partial_prior(spec.bundle / MANUAL_PRIOR, recipe.concepts)
+        needs_annotation = bool(stated.isnan().all()) and not recipe.init_from
+    design = Design(
+        spec,
+        unannotated,
+        share,
+        start_matters=not fits_heads,
+        has_drawings=drawn_start(config.settings) is not None,
+        needs_annotation=needs_annotation,
+    )
     if not design.curves:
-        raise InputError("At these fractions some fold has no annotation for the annotated prior. Add a larger one.")
+        raise InputError(
+            f"At these fractions some fold has no annotation for the {spec.prior} prior to count. Add a larger one, "
+            "or write a manual prior."
+        )
     return design
 
 

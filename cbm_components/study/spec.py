@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from cbm_components.bundle.recipe import OPTIONS, PRIOR_SOURCES, TEXT_OPTIONS, Flag
 from cbm_components.data.splits import FOLDS
@@ -15,7 +15,7 @@ from cbm_components.shipped import TASKS, find_bundle
 from cbm_components.validation import NOTHING, Checked, as_list, choice, number, rule, whole
 from cbm_components.yaml_files import read_yaml
 
-EXPERIMENTS = ("curves", "sweep", "priors", "ablations", "drift", "draws")
+EXPERIMENTS = ("curves", "drawings", "sweep", "priors", "ablations", "drift", "draws")
 _OPTIONAL = ("settings", "vlm_predictions", "scheduler", "workers")
 _MOST_VALUES = 50
 # The options that the study sets for each run, and its key that decides each.
@@ -93,7 +93,7 @@ class Spec(Checked):
     experiments: Annotated[
         tuple[Annotated[str, choice("all", *EXPERIMENTS)], ...], _LIST, AfterValidator(_with_curves)
     ] = ("curves",)
-    prior: Annotated[str, _PRIOR] = "data"
+    prior: Annotated[str, _PRIOR] = "updated"
     seed: Annotated[int, whole(0, 2**30)] = 0
     sweep_lambda_d: Annotated[tuple[_Weight, ...], _LIST, _in_order()] = (0, 0.3, 0.7, 1)
     draws: Annotated[int, whole(2, 100)] = 3
@@ -104,6 +104,11 @@ class Spec(Checked):
     scheduler: Annotated[str | None, rule("Give one address.")] = None
     workers: Annotated[int | None, whole(1, 256)] = None
     threads: Annotated[int, whole(1, 256)] = 1
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_the_papers_prior(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        return {"prior": "data", **keys} if str(keys.get("recipe")).lower() == "paper" else keys
 
     @classmethod
     def unknown_key(cls, name: str) -> str:

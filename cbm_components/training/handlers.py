@@ -22,6 +22,7 @@ from cbm_components.model.device import full_float32
 from cbm_components.model.weights import load_checkpoint, save_checkpoint
 from cbm_components.progress import progress_bar
 from cbm_components.training.heads import HeadFitter
+from cbm_components.training.holding import ConceptHolder
 from cbm_components.training.run import TrainingRun
 from cbm_components.training.run_folder import CHECKPOINT, CURVES, RunFolder
 
@@ -61,9 +62,14 @@ class TrainingHandlers:
         validation = ValidationHandler(recipe.val_interval, validator)
         self.before_checkpoints = [prior_initializer, validation, schedule, self.selector]
         self._precision = ExitStack()
-        penalty = {"shrinkage": recipe.shrinkage, "prior_coupling": recipe.prior_coupling}
+        heads: dict[str, Any] = recipe.model_dump(include={"shrinkage", "prior_coupling"})
+        holder = None
+        if run.drawn:
+            self.state["holder"] = holder = ConceptHolder(weight=recipe.lambda_h, is_drawn=run.drawn.heads.any(dim=1))
+            heads |= {"drawn_heads": run.drawn.heads, "on_fit": holder.hold}
         self.after_checkpoints: list[Any] = [
-            HeadFitter(network=run.network, prior=run.prior, enabled=recipe.fit_heads, **penalty),
+            HeadFitter(network=run.network, prior=run.prior, enabled=recipe.fit_heads, **heads),
+            holder,
             TrainingMonitor(folder=run.folder, validator=validator),
         ]
 
@@ -74,7 +80,7 @@ class TrainingHandlers:
         engine.add_event_handler(Events.EPOCH_STARTED, self._reseed)
         engine.add_event_handler(Events.EPOCH_COMPLETED(every=self.recipe.checkpoint_interval), self._save)
         engine.add_event_handler(Events.EXCEPTION_RAISED, self._let_go)
-        for handler in self.after_checkpoints:
+        for handler in filter(None, self.after_checkpoints):
             handler.attach(engine)
         engine.add_event_handler(Events.COMPLETED, self._finish)
 

@@ -1,6 +1,7 @@
 """Fitting the heads to convergence on the backbone's features, before or in place of training the backbone."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -25,6 +26,7 @@ _ITERATIONS = 100
 _FEATURE_NORM = 10  # so that weights and biases converge at one pace
 # Keeps a bias finite when a concept has no positive, and the diagnosis from reading a tiny change in a concept.
 _WEAK_PENALTY = 0.1
+_DOUBT_PENALTY = 10  # for ignoring a drawing altogether, which the labels of a few lesions can outweigh
 
 logger = logging.getLogger(__name__)
 
@@ -51,6 +53,7 @@ def fit_heads(
     *,
     shrinkage: float,
     coupling: Tensor | None = None,
+    drawn_heads: Tensor | None = None,
 ) -> None:
     """Minimize `loss` over both heads, with a ridge penalty that draws the first head towards where it started.
 
@@ -60,6 +63,8 @@ def fit_heads(
         shrinkage: The weight of the penalty, against a loss summed over lesions and for features of unit length.
         coupling: A direction among the concepts. The square of its length, below 1, is the share of the penalty that
             is waived when the concepts vary together along it.
+        drawn_heads: Shape (concepts, features), for standardized features. Each is added to its head's start, times a
+            trust that is fitted too, so that the labels can weaken or reverse a drawing that misleads.
     """
     head, was_training = network.first_head, network.training
     mean, spread = feature_scale(features)
@@ -68,17 +73,20 @@ def fit_heads(
     with torch.no_grad():
         start_bias = head.bias.add_(head.weight @ mean).clone()
         start = head.weight.mul_(spread).clone()
-    optimizer = torch.optim.LBFGS(
-        network.head_parameters(), max_iter=_ITERATIONS, history_size=10, line_search_fn="strong_wolfe"
-    )
+        drawn = torch.zeros_like(start) if drawn_heads is None else _of_unit_spread(drawn_heads.to(start), inputs[:, 0])
+        head.weight.add_(drawn)
+    doubt = start.new_zeros(len(start), 1, requires_grad=True)
+    parameters = [*network.head_parameters(), *[doubt] * (drawn_heads is not None)]
+    optimizer = torch.optim.LBFGS(parameters, max_iter=_ITERATIONS, history_size=10, line_search_fn="strong_wolfe")
 
     def objective() -> Tensor:
         optimizer.zero_grad()
-        change = _FEATURE_NORM * (head.weight - start)
+        change = _FEATURE_NORM * (head.weight - start - (1 - doubt) * drawn)
         ridge = change.square().sum() - (0 if coupling is None else (coupling @ change).square().sum())
         others = network.diagnosis_head.parameters() if network.has_concepts else ()
         weak = sum(values.square().sum() for values in (head.bias - start_bias, *others))
-        total = loss(network.classify(inputs), labels) + (shrinkage * ridge + _WEAK_PENALTY * weak) / len(labels)
+        penalty = shrinkage * ridge + _WEAK_PENALTY * weak + _DOUBT_PENALTY * doubt.square().sum()
+        total = loss(network.classify(inputs), labels) + penalty / len(labels)
         total.backward()
         return total
 
@@ -90,6 +98,11 @@ def fit_heads(
         head.bias.sub_(head.weight.div_(spread) @ mean)
 
 
+def _of_unit_spread(heads: Tensor, inputs: Tensor) -> Tensor:
+    """Drawn and real features differ in scale, so each head's scores get a spread of one logit in the real cohort."""
+    return heads / (inputs @ heads.T).std(dim=0).clamp(min=1e-6)[:, None]
+
+
 class HeadFitter:
     """Fits the heads when training starts, and then holds them while the epochs train the backbone to suit them.
 
@@ -99,9 +112,10 @@ class HeadFitter:
     Args:
         network: Whose heads are fitted.
         prior: With one, concepts that the prior ties to the diagnosis can share what the diagnoses teach.
-        shrinkage: See `fit_heads`.
+        drawn_heads, shrinkage: See `fit_heads`.
         prior_coupling: The share of that penalty that is waived along the prior's diagnosis weights.
         enabled: False leaves the heads to the epochs, unless the features are frozen. So does a random backbone.
+        on_fit: Is given the training lesions' logits and labels once the heads are fitted.
     """
 
     def __init__(
@@ -109,13 +123,15 @@ class HeadFitter:
         *,
         network: HybridCBM,
         prior: ConceptPrior | None = None,
+        drawn_heads: Tensor | None = None,
         shrinkage: float = 1.0,
         prior_coupling: float = 0.0,
         enabled: bool = True,
+        on_fit: Callable[[Tensor, Tensor], object] | None = None,
     ) -> None:
         self.network = network
-        self.shrinkage = shrinkage
-        self.enabled = enabled
+        self.drawn_heads, self.shrinkage = drawn_heads, shrinkage
+        self.enabled, self.on_fit = enabled, on_fit
         direction = prior and torch.nn.functional.normalize(prior.weight, dim=0).to(network.logit_scale.device)
         self.coupling = None if direction is None else prior_coupling**0.5 * direction
 
@@ -134,7 +150,10 @@ class HeadFitter:
         if trainer.state.iteration == 0:
             features = _embed(self.network, batches, trainer.inferer) if frozen is None else frozen.mean(dim=1)
             loss, labels = trainer.loss_function, batches.dataset.labels
-            fit_heads(self.network, loss, features, labels, shrinkage=self.shrinkage, coupling=self.coupling)
+            starts = {"coupling": self.coupling, "drawn_heads": self.drawn_heads}
+            fit_heads(self.network, loss, features, labels, shrinkage=self.shrinkage, **starts)
+            if self.on_fit:
+                self.on_fit(infer(self.network, features[:, None]).logits.to(labels.device), labels)
         for parameter in self.network.head_parameters():
             parameter.requires_grad_(False)
         if frozen is not None:

@@ -21,7 +21,7 @@ from cbm_components.bundle.metadata import (
 )
 from cbm_components.bundle.model_info import model_card
 from cbm_components.bundle.recipe import PRIOR_SOURCES
-from cbm_components.bundle.trained import IMAGE_KINDS
+from cbm_components.bundle.trained import IMAGE_KINDS, TrainedBundle
 from cbm_components.data.dataset import LesionDataset
 from cbm_components.data.flags import flagged_rows
 from cbm_components.data.modalities import Modality
@@ -32,6 +32,7 @@ from cbm_components.files import csv_text, digest, json_text, write_bytes, write
 from cbm_components.model.network import HybridCBM
 from cbm_components.model.outliers import OutlierDetector
 from cbm_components.model.weights import save_tensors
+from cbm_components.training.drawn import announce, drawn_start
 from cbm_components.training.heads import with_features
 from cbm_components.training.metrics import compute_drift, nulled
 from cbm_components.training.predictions import Predictions, calibrate, predictions_table
@@ -54,6 +55,7 @@ class TrainingRun:
 
     Attributes:
         partition: With a frozen backbone it holds features, so that the backbone never runs again.
+        drawn: What drawings teach it, if any do.
         heads_only: Whether to keep only the scores, the predictions and the heads.
         metrics: Those of `metrics.json`, once the run has finished.
     """
@@ -76,8 +78,15 @@ class TrainingRun:
             start_record=leakage_record_of(recipe.init_from),
             **recipe.model_dump(include={"fold", "seed", "annotation_fraction", "annotation_seed"}),
         )
+        self.drawn = drawn_start(self.settings)
+        announce(self.drawn, self.settings)
+        known = TrainedBundle(recipe.init_from).training["concepts"] if recipe.init_from else ()
         self.prior = select_prior(
-            source=recipe.prior, partition=self.partition, method=recipe.method, bundle_root=self.settings.bundle
+            source=recipe.prior,
+            partition=self.partition,
+            method=recipe.method,
+            bundle_root=self.settings.bundle,
+            taught=self.drawn.drawings if self.drawn else known,
         )
 
     def finish(self, epochs: dict[str, int]) -> None:
@@ -100,6 +109,8 @@ class TrainingRun:
         # For calibrated probabilities, sensitivity + specificity peaks here. A search on few lesions would be noisier.
         threshold = partition.validation.base_rate
         identity = {"method": network.method, "prior": self.prior and self.prior.source, **partition.draw}
+        identity["prior_read_hidden_labels"] = identity["prior"] == "data" and recipe.annotation_fraction < 1
+        identity["drawings"] = dict(self.drawn.drawings) if self.drawn else {}
         metrics: dict[str, Any] = {
             **identity,
             "trained_on_phantoms": partition.train.has_phantoms,

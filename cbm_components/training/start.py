@@ -1,7 +1,9 @@
 """Where training starts from: the backbone's weights or a trained model, a sound cohort, and the prior."""
 
 import logging
+from collections.abc import Collection
 from dataclasses import asdict
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,7 @@ from ignite.engine import Engine, Events
 from torch import nn
 
 from cbm_components.bundle.configs import Settings, prior_file
-from cbm_components.bundle.metadata import MODEL
+from cbm_components.bundle.metadata import MANUAL_PRIOR, MODEL
 from cbm_components.bundle.trained import TrainedBundle
 from cbm_components.data.dataset import LesionDataset
 from cbm_components.data.flags import check_flags, spread_sample
@@ -20,8 +22,9 @@ from cbm_components.data.partition import Partition
 from cbm_components.errors import InputError
 from cbm_components.explain.model import Model
 from cbm_components.model.network import HybridCBM
-from cbm_components.model.priors import ConceptPrior, read_prior
+from cbm_components.model.priors import ConceptPrior, read_partial_prior, read_prior
 from cbm_components.model.weights import load_strictly, read_tensors
+from cbm_components.training.drawn import apply_changes, drawn_start
 from cbm_components.training.predictions import Predictions
 
 _LESIONS_SHOWN_TO_THE_START = 100
@@ -50,6 +53,8 @@ def start_network(network: HybridCBM, preprocessing: Modality, settings: Setting
             _take_heads(network, source, tensors)
     elif has_backbone:
         network.backbone.load_weights(recipe.weights)
+        if drawn := drawn_start(settings):
+            apply_changes(network.backbone, drawn.changes)
     return network.to(settings.local.device)
 
 
@@ -108,16 +113,23 @@ def _take_heads(network: HybridCBM, source: TrainedBundle, tensors: dict) -> Non
 
 
 def select_prior(
-    *, source: str, partition: Partition, method: str = "hybrid", bundle_root: str | Path = "."
+    *,
+    source: str,
+    partition: Partition,
+    method: str = "hybrid",
+    bundle_root: str | Path = ".",
+    taught: Collection[str] = (),
 ) -> ConceptPrior | None:
     """The prior of one run. Only the hybrid method has one.
 
     Args:
         source: `data` counts every concept label of the training patients, hidden ones too, and `annotated` only
-            the visible ones. `manual` reads the bundle's `manual_prior.yaml`. Anything else is such a file's path.
+            the visible ones. `manual` reads the bundle's `manual_prior.yaml`, and `updated` moves that towards
+            the visible labels. Anything else is such a file's path.
         partition: The run's patients.
         method: The network's method.
         bundle_root: The bundle whose manual prior is meant.
+        taught: The concepts that drawings or a starting model tie to their names, with or without a prior.
     """
     train = partition.train
     if method == "standard" and not train.is_annotated.any():
@@ -126,6 +138,8 @@ def select_prior(
         return None
     if path := prior_file(source, bundle_root):
         return read_prior(path, train.concepts, train.base_rate)
+    if source == "updated":
+        return _updated_prior(Path(bundle_root) / MANUAL_PRIOR, train, taught)
 
     labels = partition.unhidden_labels if source == "data" else train.labels
     if labels[:, :-1].isnan().all():
@@ -141,6 +155,23 @@ def select_prior(
             "weight. Annotate it in both, or pass --prior manual.",
             ", ".join(unknown),
         )
+    return prior
+
+
+def _updated_prior(path: Path, train: LesionDataset, taught: Collection[str]) -> ConceptPrior:
+    stated = read_partial_prior(path, train.concepts)
+    prior = ConceptPrior.updated(stated, train.labels, train.concepts)
+    unstated, unknown = (
+        list(compress(train.concepts, shares[0].isnan().tolist())) for shares in (stated, prior.prevalence)
+    )
+    unlearned = [name for name in unknown if name not in taught]
+    remedy = f"Annotate some lesions, or give each concept's share of benign and of malignant lesions in {path}."
+    if len(unlearned) == len(train.concepts):
+        raise InputError(f"No training patient has a concept annotation, and there is no manual prior. {remedy}")
+    if unlearned:
+        logger.warning("Nothing ties these concepts to their names: %s. %s", ", ".join(unlearned), remedy)
+    if others := [name for name in unstated if name not in unlearned]:
+        logger.info("%s states no prior for %s, so only their annotations are counted.", path, ", ".join(others))
     return prior
 
 

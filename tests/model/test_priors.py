@@ -5,11 +5,16 @@ import torch
 import yaml
 
 from cbm_components import ConceptPrior, read_prior
+from cbm_components.model.priors import read_partial_prior
 from tests.helpers import BUNDLES, NAN, TASKS, config_of, refused
 
 
+def labels_of(benign, malignant):
+    return torch.tensor([[c, 0.0] for c in benign] + [[c, 1.0] for c in malignant])
+
+
 def counted(benign, malignant):
-    return ConceptPrior.from_labels(torch.tensor([[c, 0.0] for c in benign] + [[c, 1.0] for c in malignant]), ["a"])
+    return ConceptPrior.from_labels(labels_of(benign, malignant), ["a"])
 
 
 def logit(p):
@@ -91,3 +96,31 @@ def test_a_manual_prior_takes_percentages_and_names_in_any_spelling(tmp_path):
     path.write_text(path.read_text() + "\n  Spiky edge: {benign: 0, malignant: 1}")
     with refused("both spiky_edge and Spiky edge"):
         read_prior(path, ["Spiky Edge"], 0.5)
+
+
+def test_the_manual_prior_counts_as_thirty_lesions_of_each_diagnosis():
+    prior = ConceptPrior.updated(torch.tensor([[0.1], [0.5]]), labels_of([1.0] * 10 + [NAN], [NAN] * 4), ["a"])
+    torch.testing.assert_close(prior.prevalence, torch.tensor([[(3 + 10) / 40], [0.5]]))
+
+
+def test_with_no_manual_prior_one_label_of_a_rare_concept_gives_no_wild_weight():
+    labels = labels_of([0.0] * 40, [1.0, 0, 0])
+    shrunk = ConceptPrior.updated(torch.full((2, 1), NAN), labels, ["a"])
+    assert 0 < shrunk.weight < 1.7 < 3 < ConceptPrior.from_labels(labels, ["a"]).weight
+
+
+def test_a_concept_of_which_nothing_is_known_gets_no_weight_and_no_target():
+    prior = ConceptPrior.updated(torch.full((2, 1), NAN), labels_of([NAN], [NAN]), ["a"])
+    assert prior.as_dict() == {"a": {"benign": None, "malignant": None, "weight": 0}}
+
+
+def test_a_manual_prior_may_be_filled_in_for_some_concepts_but_not_by_halves(tmp_path):
+    path = tmp_path / "prior.yaml"
+    assert read_partial_prior(path, ["a"]).isnan().all()
+    path.write_text("concepts:\n  A: {benign: 10%, malignant: 0.5}\n  b:\n    benign:\n    malignant:\n    reason: x\n")
+    torch.testing.assert_close(
+        read_partial_prior(path, ["a", "b", "c"]), torch.tensor([[0.1, NAN, NAN], [0.5, NAN, NAN]]), equal_nan=True
+    )
+    path.write_text("concepts:\n  b:\n    benign: 0.1\n    malignant:\n")
+    with refused("prior.yaml", "b: malignant is blank"):
+        read_partial_prior(path, ["b"])

@@ -50,6 +50,7 @@ def changes_weights(cohort, change, prior="annotated"):
         ("annotated", flipped, False),
         ("annotated", lambda row: dict.fromkeys(CONCEPTS, ""), False),
         ("manual", flipped, False),
+        ("updated", flipped, False),
         ("data", flipped, True),
     ],
 )

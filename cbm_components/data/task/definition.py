@@ -36,13 +36,14 @@ def are_concept_names(names: list[str]) -> bool:
 
 
 class Concept(Rule):
-    """A rule, and the words for a reader. See `Term`."""
+    """A rule, the words for a reader (see `Term`), and the drawn concept that teaches it, if that has another name."""
 
     title: Text = ""
     description: Text = ""
     group: Text = ""
     code: Text = ""
     grade_codes: Values = ()
+    drawing: Text = ""
 
 
 class Layout(Checked):

@@ -23,8 +23,8 @@ from cbm_components.study.scorer import COMMON_FROM, StudyScorer
 from cbm_components.study.views import pooled_views
 
 _TABLES = (
-    *("gains", "selection", "sweep", "sweep_summary", "priors", "ablations", "drift", "draws", "draw_spread"),
-    *("concepts", "reliance", "oracle", "checks", "reliability", "pooled_views", "runs", "flagged"),
+    *("gains", "drawings", "selection", "sweep", "sweep_summary", "priors", "ablations", "drift", "draws"),
+    *("draw_spread", "concepts", "reliance", "oracle", "checks", "reliability", "pooled_views", "runs", "flagged"),
 )
 _FIGURES = ("concept_auc", "diagnosis_auc", "within_class", "sweep", "priors", "checks", "reliability")
 
@@ -36,7 +36,7 @@ def write_report(scorer: StudyScorer, design: Design, selection: Rows, failures:
     tables |= {"selection": selection, "runs": _runs(scorer, design, failures)}
     tables["flagged"] = flagged_rows(scorer.grid.cohort.lesions.warnings)
     drawn = _figures(scorer, design, results, tables)
-    paragraphs = answer(scorer, design, results, tables["priors"])
+    paragraphs = answer(scorer, design, results, tables)
 
     # What an earlier study wrote and this one does not is removed, or it would pass for a current result.
     for name, rows in tables.items():
@@ -93,6 +93,7 @@ def _runs(scorer: StudyScorer, design: Design, failures: Mapping[Path, str]) -> 
         row = {"run": job.folder.name, "method": config["method"], "fraction": config["annotation_fraction"]}
         row |= {name: config[name] if is_hybrid else None for name in ("prior", "lambda_d", "lambda_r", "prior_init")}
         row |= {"prior": row["prior"] and Path(row["prior"]).name, "annotation_seed": config["annotation_seed"]}
+        row["drawings"] = config["drawings"] if is_hybrid else None
         status = "done" if job.is_done else failures.get(job.folder, "Its files are gone.")
         rows.append(row | {"fold": config["fold"], "status": status})
     return rows

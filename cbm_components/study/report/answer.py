@@ -1,5 +1,6 @@
 """The study's answer in plain words."""
 
+from collections.abc import Mapping
 from itertools import pairwise
 
 from cbm_components.study.design import Design
@@ -23,7 +24,7 @@ def marginal_gains(lead: Rows) -> Rows:
     return rows
 
 
-def answer(scorer: StudyScorer, design: Design, curves: Rows, priors: Rows) -> list[str]:
+def answer(scorer: StudyScorer, design: Design, curves: Rows, tables: Mapping[str, Rows]) -> list[str]:
     """Paragraphs. Each claim of a difference rests on its 95% interval."""
     if design.focus is None:
         return [f"The black box's diagnosis AUC is {with_interval(row['diagnosis_auc'])}." for row in curves[:1]]
@@ -34,7 +35,8 @@ def answer(scorer: StudyScorer, design: Design, curves: Rows, priors: Rows) -> l
         "" if is_whole else "Runs are missing, so some of these figures average fewer fold models than others.",
         shortage(scorer),
         annotation_verdict(scorer.diagnosis_only.concept_auc, lead),
-        " ".join(filter(None, [_prior(scorer, design), _other_priors(focus, priors)])),
+        " ".join(filter(None, [_prior(scorer, design), *_each_alone(focus, tables["drawings"])])),
+        _other_priors(focus, tables["priors"]),
         _diagnosis(focus),
     ]
     return list(filter(None, paragraphs))
@@ -104,10 +106,21 @@ def _prior(scorer: StudyScorer, design: Design) -> str:
     span = " to ".join(dict.fromkeys(str(scorer.mean_annotated_patients(fractions[end])) for end in (0, -1)))
     source = prior_name(design.hybrid(0))
     name = "Your prior file" if source == "file" else f"The {source} prior"
+    name += ", with the drawings," * design.has_drawings
     return (
         f"{name} {verdict(gain, *_HELPED)}: with {span} annotated patients it changed the mean concept AUC by "
         f"{with_interval(gain)} against the standard CBM."
     )
+
+
+def _each_alone(focus: dict, drawings: Rows) -> list[str]:
+    return [
+        f"With {row['annotated_patients']} annotated patients, the {row['taught_by']} {verdict(gain, *_HELPED)}: "
+        f"{with_interval(gain)}."
+        for row in drawings
+        if row["fraction"] == focus["fraction"] and row["taught_by"] != "both" and row["annotated_patients"]
+        if (gain := row["concept_gain_over_standard"]) and gain.has_interval
+    ]
 
 
 def _other_priors(focus: dict, priors: Rows) -> str:

@@ -14,7 +14,7 @@ from cbm_components.study.statistics import Estimate
 # Okabe and Ito's colors, which the color-blind can tell apart.
 _BLUE, _ORANGE, _GREEN, _PINK, _GREY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#555555"
 _METHOD_COLORS = {"hybrid": _BLUE, "standard": _ORANGE, "blackbox": _GREY, "vlm": _PINK}
-_PRIOR_COLORS = {"data": _BLUE, "annotated": _GREEN, "manual": _PINK, "none": _ORANGE}
+_PRIOR_COLORS = {"updated": _GREY, "data": _BLUE, "annotated": _GREEN, "manual": _PINK, "none": _ORANGE}
 _DIAGNOSIS_ONLY = "Diagnosis alone"
 
 
