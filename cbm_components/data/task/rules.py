@@ -118,8 +118,9 @@ class Rule(Checked):
         parts = [key] if key in values else list(map(value_key, split_values(cell, separators))) or [key]
         if (unknown := next((part for part in parts if part not in values), None)) is not None:
             hint = f"Did you mean {match}?" if (match := nearest(unknown, values)) else ""
+            subject = "" if unknown == key else f"holds {unknown!r:.60}, which "
             raise InputError(
-                f"holds {unknown!r:.60}, which is not known. {hint or f'The values are {listed(sorted(values), 20)}.'} "
+                f"{subject}is not known. {hint or f'The values are {listed(sorted(values), 20)}.'} "
                 "Correct the cell, or list that value in the task file."
             )
         return int(not {*parts}.isdisjoint(map(value_key, self.present)))

@@ -12,7 +12,7 @@ from cbm_components.data.columns import BOX, CENTER, MASK
 from cbm_components.data.table import Fault, Table, bad_cell
 from cbm_components.data.task.definition import DIAGNOSIS, PIXEL_UNITS, Task
 from cbm_components.data.task.rules import Rule, value_key
-from cbm_components.errors import InputError, did_you_mean, refuse_all
+from cbm_components.errors import InputError, did_you_mean, nearest, refuse_all
 from cbm_components.spelling import UNKNOWN, column_key
 
 _Cells = dict[str, str]
@@ -28,7 +28,8 @@ def translate(table: Table, task: Task, path: Path, folder: Path, labels: Sequen
     is_own_sheet = fields.get("image", ["image"])[0] in table.columns
     present = {name: sources for name, sources in fields.items() if set(sources) <= set(table.columns)}
     if is_own_sheet:
-        refuse_all(path, _missing_fields(table, task, fields.keys() - present.keys(), bool(labels)))
+        missing = _missing_fields(table, task, fields.keys() - present.keys(), bool(labels))
+        refuse_all(path, [*missing, *_misspelt_leave_out(table, task)])
     foreign = {task.source(name) for name in task.concepts} - set(map(column_key, task.concepts))
     if foreign and not fields and foreign.isdisjoint(table.columns):  # so `pathology` in it is a note of its own
         task = replace(task, diagnosis=Rule())
@@ -76,6 +77,16 @@ def _missing_fields(table: Table, task: Task, missing: set[str], labeled: bool) 
         if ("pixel_mm" if name in PIXEL_UNITS else name) not in stands_in
         for source in task.layout.columns[name]
         if column_key(source) not in table.columns
+    ]
+
+
+def _misspelt_leave_out(table: Table, task: Task) -> list[str]:
+    """A sheet need not have such a column, but one that is nearly there would keep rows that were meant to go."""
+    return [
+        f"the column {name}, which the task file gives under leave_out, is missing. Did you mean "
+        f"{table.spelling(match)}?"
+        for name in task.layout.leave_out
+        if column_key(name) not in table.columns and (match := nearest(column_key(name), table.columns, similarity=0.9))
     ]
 
 

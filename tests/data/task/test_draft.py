@@ -73,7 +73,7 @@ def test_guesses_are_told():
 
 
 def test_a_diagnosis_that_is_not_understood_is_never_taken_for_benign():
-    with refused("'atypia', which is not known"):
+    with refused("'atypia' is not known"):
         drafted({"Pathology": ["benign", "malignant", "atypia"], "Rim": ["yes", "no"]})
     with refused("no column that says benign or malignant"):
         drafted({"Pathology": [1, 2, 3, 4, 5], "Rim": ["yes", "no"]})

@@ -105,6 +105,11 @@ def test_rows_are_left_out_only_as_the_task_says(caplog):
         read({"File": "gone.png"}, text=TASK + "skip_missing_images: true")
 
 
+def test_a_misspelt_column_does_not_keep_the_rows_that_were_to_be_left_out():
+    with refused("Histolgy", "leave_out", "Did you mean Histology?"):
+        read({}, text=TASK.replace("{Histology: normal}", "{Histolgy: IDC}"))
+
+
 def test_prediction_needs_no_label_and_no_patient():
     write_rows(Path("new.csv"), [{"Patient": "P9", "Lesion": 1, "File": "a.png", "Spacing": 0.01, "Shape": "junk"}])
     (lesion,) = ManifestRows("new.csv", task=task_of())
