@@ -88,6 +88,7 @@ def test_a_stray_phantom_is_a_bad_row(nodule_model, cohort):
 def test_the_ras_reading_is_offered_only_where_it_looks_better(nodule_model, pristine_cohort, tmp_path):
     model, hu = load_model(nodule_model), np.full((160, 160, 1), -850.0)
     sound = next(path for path in sorted(pristine_cohort.glob("*.nii")) if not model.explain(path).warnings)
+    hu[:, 150:] = -1000
     hu[20:72, 20:72] = nibabel.load(sound).get_fdata()
     scan = save_nifti(tmp_path / "scan.nii", hu, nibabel.affines.from_matvec(np.eye(3), [-80, -80, 7]))
     assert not model.explain(scan, at=(34.5, 34.5, 7)).warnings

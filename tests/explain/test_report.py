@@ -25,7 +25,9 @@ def show(browser, tmp_path):
 
 def assert_shows(page, explanation):
     assert float(page.get_attribute("#malignancy", "data-exact")) == pytest.approx(explanation.malignancy, abs=1e-9)
-    assert page.get_attribute(".is-first", "data-concept") == explanation.check_first
+    question = explanation.first_question
+    row, name = ("group", question.title) if question.kind == "group" else ("concept", explanation.check_first)
+    assert page.get_attribute(".is-first", f"data-{row}") == name
     assert (page.inner_text("#verdict") == "Suspicious") == explanation.is_suspicious
     for name, share in explanation.contributions.items():
         assert page.inner_text(f"[data-concept={name}] .share") == f"{share:+.2f}"
@@ -58,8 +60,8 @@ def test_every_concept_has_a_map_of_its_own_and_density_has_grades(show, mass_mo
     maps = page.locator(".map img").evaluate_all("maps => maps.filter(map => map.naturalWidth).map(map => map.src)")
     assert len(set(maps)) == 14
     page.locator(".map").nth(3).click()
-    expect(page.locator("#overlay")).to_be_visible()
-    assert page.get_attribute("#overlay", "src") == maps[3]
+    expect(page.locator(".overlay")).to_be_visible()
+    assert page.get_attribute(".overlay", "src") == maps[3]
     answer(page, "breast_density", "C")
     assert_shows(page, explanation.correct(breast_density=2 / 3))
     assert page.evaluate("document.documentElement.scrollWidth") <= 1280
