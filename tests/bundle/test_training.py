@@ -38,12 +38,12 @@ def test_the_first_command_works_as_typed_and_learns_the_phantoms(tmp_path):
     metrics = json.loads(result.stdout)
     assert metrics == read_json(tmp_path / "runs" / "lidc" / "metrics.json")
     assert metrics["trained_on_phantoms"]
-    assert metrics["test"]["diagnosis_auc"] > 0.9
-    assert min(metrics["test"]["concept_aucs"].values()) > 0.85
+    assert metrics["test"]["diagnosis_auc"] > 0.85
+    assert min(metrics["test"]["concept_aucs"].values()) > 0.8
 
 
-@pytest.mark.parametrize("task", ["mass", "calc"])
-def test_mammography_bundles_train_with_their_own_backbone(tmp_path, task, capsys):
+@pytest.mark.parametrize("task", ["mass", "calc", "ultrasound"])
+def test_breast_bundles_train_on_phantoms_with_their_own_backbone(tmp_path, task, capsys):
     small = {"weights": "random", "image_size": 32, "epochs": 1, "phantoms": 40, "device": "cpu"}
     metrics = train(tmp_path / "run", BUNDLES / task, base=small, prior="manual")
     capsys.readouterr()

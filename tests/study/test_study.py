@@ -112,7 +112,8 @@ def test_results_are_the_auc_of_the_fold_models_mean(whole, pristine_cohort):
 
     row = {name: float(cell) for name, cell in results["standard", "0.2"].items() if "auc" in name}
     assert row["diagnosis_auc"] == pytest.approx(auc("malignancy", "malignant"), abs=1e-6)
-    assert row["concept_auc"] == pytest.approx(np.mean([auc(name, name) for name in CONCEPTS]), abs=1e-6)
+    varied = [name for name in CONCEPTS if len({truth[row["case_id"]][name] for row in folds[0]}) == 2]
+    assert row["concept_auc"] == pytest.approx(np.mean([auc(name, name) for name in varied]), abs=1e-6)
     assert row["concept_auc_low"] < row["concept_auc"] < row["concept_auc_high"]
     assert results["blackbox", "0.2"]["concept_auc"] == ""
 
@@ -224,8 +225,7 @@ def test_a_finished_run_is_reused_until_anything_that_decides_it_changes(cohort,
     for change in changes:
         change()
         assert "Done already: 0." in study("out", "--dry_run", **keys)
-        for job in Path("out/runs").iterdir():
-            assert job.name in first
+        assert {job.name for job in Path("out/runs").glob("*/")} == first.keys()
         with monkeypatch.context() as patch:  # so that the next change is set against this one
             patch.setattr(runner, "write_report", lambda *given: [])
             study("out", **keys)
@@ -265,9 +265,11 @@ def test_the_diagnosis_only_line_stands_without_training_labels(cohort):
     edit_manifest(cohort, lambda row: dict.fromkeys(CONCEPTS, "") if row["split"] == "train" else {})
     study("out", **TINY, dataset_dir=cohort, prior="manual", experiments=["priors"])
     test = [row for row in read_rows(cohort / "manifest.csv") if row["split"] == "test"]
-    for row in table("out", "concepts"):
-        auc = roc_auc_score([int(case[row["concept"]]) for case in test], [int(case["malignant"]) for case in test])
-        assert float(row["diagnosis_only_auc"]) == pytest.approx(max(auc, 1 - auc), abs=1e-6)
+    scored = {row["concept"]: float(cell) for row in table("out", "concepts") if (cell := row["diagnosis_only_auc"])}
+    assert scored.keys() == {name for name in CONCEPTS if len({case[name] for case in test}) == 2}
+    for name, found in scored.items():
+        auc = roc_auc_score([int(case[name]) for case in test], [int(case["malignant"]) for case in test])
+        assert found == pytest.approx(max(auc, 1 - auc), abs=1e-6)
     assert {row["prior"] for row in table("out", "priors")} == {"manual", "none"}
 
 
