@@ -33,7 +33,7 @@ logger = logging.getLogger(__name__)
 
 
 class TrainedBundle:
-    """`lidc`, `mass`, `calc`, or the output folder of a training run, in any format that was ever released."""
+    """A shipped model by its name, or the output folder of a training run, in any format that was ever released."""
 
     def __init__(self, model: str | Path) -> None:
         self.root = find_bundle(model)

@@ -3,12 +3,14 @@
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
 
+from cbm_components.shipped import TASKS
+
 AddCommand = Callable[..., ArgumentParser]
 ALLOW_FLAGGED = "allow_flagged", "go on though many lesions are flagged as doubtful input"
 
 
 def add_model(command: ArgumentParser) -> None:
-    command.add_argument("model", metavar="MODEL", help="lidc, mass, calc or the folder of a trained bundle")
+    command.add_argument("model", metavar="MODEL", help=f"{', '.join(TASKS)} or the folder of a trained bundle")
 
 
 def add_flag(command: ArgumentParser, name: str, meaning: str) -> None:

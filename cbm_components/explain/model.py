@@ -37,7 +37,7 @@ _MOST_OPENING_STRAYS = 2
 
 
 def load_model(model: str | Path, device: str | None = None, *, amp: bool = False) -> "Model":
-    """Open `lidc`, `mass`, `calc` or the folder of a trained bundle, by default on the GPU if there is one."""
+    """Open a shipped model by its name, or the folder of a trained bundle, by default on the GPU if there is one."""
     return Model(model, device=device, amp=amp)
 
 
@@ -45,7 +45,7 @@ class Model:
     """Explains lesions.
 
     Args:
-        bundle: `lidc`, `mass`, `calc` or the folder of a trained bundle.
+        bundle: `lidc`, `mass`, `calc`, `ultrasound` or the folder of a trained bundle.
         network, preprocessing: As a config has built them. By default they are built from the bundle's recipe.
         device: By default the GPU, if there is one.
         inferer: A MONAI inferer that runs the backbone.

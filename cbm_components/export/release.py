@@ -63,7 +63,7 @@ def export_bundle(
     """Write a trained bundle's files into the folder `out`, as `NAME_vVERSION.zip` and so on.
 
     Args:
-        model: `lidc`, `mass`, `calc` or the folder of a trained bundle.
+        model: `lidc`, `mass`, `calc`, `ultrasound` or the folder of a trained bundle.
         out: Made if need be.
         name: The bundle's name for a download. By default its folder's.
         version: Such as `1.0.0`. By default that of its metadata.

@@ -33,7 +33,7 @@ def train(
     """Train a model into `output_dir` and return it, or raise `InputError`.
 
     Args:
-        task: `lidc`, `mass`, `calc` or the folder of a bundle.
+        task: `lidc`, `mass`, `calc`, `ultrasound` or the folder of a bundle.
         dataset_dir: A manifest, or its folder. Without one, generated phantoms are used.
         output_dir: By default a new folder in `runs`.
         recipe: `train`, the name of one of the bundle's overlays, such as `quick` or `paper`, or an overlay's path.

@@ -14,7 +14,7 @@ from cbm_components.yaml_files import read_yaml
 from tests.helpers import BUNDLES, TASKS, config_of
 
 BY_TASK = {
-    *("concepts", "label_meaning", "backbone", "image_size", "specks"),
+    *("concepts", "label_meaning", "backbone", "image_size", "specks", "drawings"),
     *("prior_coupling", "epochs", "learning_rate", "val_interval"),
 }
 MODEL_OPTIONS = {"concepts", "method", "backbone", "image_size", "views", "turned_views"}
@@ -88,6 +88,7 @@ def test_paper_json_holds_the_papers_settings(task, backbone, side, lambda_d):
     stated = {"backbone": backbone, "image_size": side, "lambda_d": lambda_d, "lambda_r": 0.05, "dropout": 0.5}
     stated |= {"learning_rate": 1e-4, "weight_decay": 1e-5, "batch_size": 32, "epochs": 100, "schedule": "plateau"}
     stated |= {"selection_warmup": 30, "patience": 20, "views": 1, "annotated_per_batch": 0}
+    stated |= {"prior": "data", "drawings": None}
     assert config_of(task, "paper").items() >= stated.items()
 
 

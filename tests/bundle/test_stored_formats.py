@@ -111,7 +111,7 @@ def test_an_upgrade_keeps_the_old_configs_and_every_other_file_and_happens_once(
         is_rewritten = path.name in ("train.json", "evaluate.json", "inference.json", "metadata.json")
         kept = copy / "configs_before_upgrade" / path.name if is_rewritten else copy / path.relative_to(stored)
         assert kept.read_bytes() == path.read_bytes()
-    assert read_json(copy / "configs/metadata.json")["format_version"] == 4
+    assert read_json(copy / "configs/metadata.json")["format_version"] == 5
     assert read_json(copy / "configs/inference.json")["model"] == config_of("lidc", "inference")["model"]
     main(["upgrade", str(copy)])
     assert capsys.readouterr().out.endswith("is up to date.\n")
