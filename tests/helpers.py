@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 
 import monai.bundle
@@ -111,10 +112,12 @@ def edit_manifest(folder, edit):
 
 
 def miss_the_lesions(cohort):
-    """Put every point of a cohort of nodules into the lung beside its nodule."""
+    """Put every point of a cohort of nodules into the darkest corner, since the chest wall may fill another."""
 
     def beside(row):
-        x, y, z = nibabel.affines.apply_affine(nibabel.load(cohort / row["image"]).affine, (5, 5, 0))
+        image = nibabel.load(cohort / row["image"])
+        corner = min(product((5, 46), (5, 46), [0]), key=image.get_fdata().__getitem__)
+        x, y, z = nibabel.affines.apply_affine(image.affine, corner)
         return {"x": -x, "y": -y, "z": z}
 
     edit_manifest(cohort, beside)
