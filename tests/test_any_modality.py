@@ -77,7 +77,7 @@ def test_each_kind_is_learned_and_explained_alike_from_dicom_and_from_memory(run
     model.write_dicom_sr(explanation, tmp_path / "sr.dcm")
     assert ("POINT" if name == "volume" else "POLYLINE") in str(pydicom.dcmread(tmp_path / "sr.dcm"))
     model.write_report(explanation, tmp_path / "page.html")
-    close_up = re.search(r'data:image/\w+;base64,([\w+/=]+)', (tmp_path / "page.html").read_text())[1]
+    close_up = re.search(r"data:image/\w+;base64,([\w+/=]+)", (tmp_path / "page.html").read_text())[1]
     shown = np.asarray(Image.open(io.BytesIO(base64.b64decode(close_up))).convert("RGB"))
     assert (np.ptp(shown, axis=2).max() > 40) == (name == "color")
 

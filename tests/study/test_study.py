@@ -270,7 +270,7 @@ def test_the_diagnosis_only_line_stands_without_training_labels(cohort):
     for name, found in scored.items():
         auc = roc_auc_score([int(case[name]) for case in test], [int(case["malignant"]) for case in test])
         assert found == pytest.approx(max(auc, 1 - auc), abs=1e-6)
-    assert {row["prior"] for row in table("out", "priors")} == {"manual", "none"}
+    assert {row["prior"] for row in table("out", "priors")} == {"updated", "manual", "none"}
 
 
 def test_a_failed_run_is_reported_and_retried_and_the_others_go_on(pristine_cohort, monkeypatch):

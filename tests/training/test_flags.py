@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import nibabel
 import numpy as np
 import pytest
 
@@ -10,7 +11,18 @@ from cbm_components import load_model
 from cbm_components.cli import main
 from cbm_components.data.flags import check_flags
 from cbm_components.review.workspace import Workspace
-from tests.helpers import BUNDLES, edit_manifest, evaluate, miss_the_lesions, read_rows, refused, train, write_rows
+from tests.helpers import (
+    BUNDLES,
+    edit_manifest,
+    evaluate,
+    miss_the_lesions,
+    read_rows,
+    refused,
+    save_nifti,
+    stored_phantoms,
+    train,
+    write_rows,
+)
 
 
 def with_flags(flagged, total):
@@ -66,7 +78,10 @@ def test_evaluation_and_recalibration_stop_on_points_that_miss(nodule_model, coh
     assert json.loads(capsys.readouterr().out)["all"]["flagged_lesions"] > 45
 
 
-def test_fine_tuning_stops_where_the_starting_model_finds_the_cohort_strange(cohort, tmp_path):
+def test_fine_tuning_stops_where_the_starting_model_finds_the_cohort_strange(tmp_path):
+    cohort = stored_phantoms(tmp_path / "cohort")  # plain shapes, unlike any lung
+    for path in cohort.glob("*.nii"):
+        save_nifti(path, nibabel.load(path, mmap=False).get_fdata())
     with refused("lesions shown to lidc are flagged", "--allow_flagged true"):
         train(tmp_path / "run", base={"init_from": "lidc"}, dataset_dir=cohort)
 

@@ -5,7 +5,7 @@ from sklearn.linear_model import LogisticRegression
 
 from cbm_components import ConceptPrior, HybridCBMLoss, TrainingHandlers, load_model
 from cbm_components.training.heads import feature_scale, fit_heads
-from tests.helpers import NAN, config_of, edit_manifest, same_weights, small_network, train, weights_of
+from tests.helpers import NAN, config_of, edit_manifest, read_rows, same_weights, small_network, train, weights_of
 
 FITTED = {"fit_heads": True, "sum_cells": True, "learning_rate": 1e-4, "image_size": 24, "lambda_t": 1}
 
@@ -58,13 +58,10 @@ def test_the_epochs_train_the_backbone_and_hold_the_fitted_heads(nodule_model, c
 
 @pytest.mark.parametrize("frozen", [False, True])
 def test_fine_tuning_keeps_a_concept_that_the_new_cohort_does_not_annotate(nodule_model, cohort, tmp_path, frozen):
-    edit_manifest(cohort, lambda row: {"calcification": ""} if row["split"] == "train" else {})
+    edit_manifest(cohort, lambda row: {"obvious": ""} if row["split"] == "train" else {})
     train(tmp_path / "run", dataset_dir=cohort, init_from=nodule_model, epochs=1, frozen=frozen, **FITTED)
     before, after = (
-        [
-            explanation.concepts["calcification"]
-            for explanation in load_model(model).explain_manifest(cohort / "manifest.csv")
-        ]
+        [explanation.concepts["obvious"] for explanation in load_model(model).explain_manifest(cohort / "manifest.csv")]
         for model in (nodule_model, tmp_path / "run")
     )
     assert np.corrcoef(before, after)[0, 1] > 0.9
@@ -101,7 +98,9 @@ def test_frozen_features_need_no_epoch_and_no_positive(cohort, tmp_path, prior):
     edit_manifest(cohort, lambda row: {"round": 0})
     metrics = train(tmp_path / "run", dataset_dir=cohort, frozen=True, prior=prior, **FITTED)
     assert metrics["epochs_run"] == 0
-    assert metrics["test"]["concepts_scored"] == len(config_of("lidc")["concepts"]) - 1
+    test = [row for row in read_rows(cohort / "manifest.csv") if row["split"] == "test"]
+    varied = [name for name in config_of("lidc")["concepts"] if len({row[name] for row in test}) == 2]
+    assert metrics["test"]["concepts_scored"] == len(varied)
     assert metrics["test"]["concept_aucs"]["large"] > 0.8
 
 
