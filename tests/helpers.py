@@ -26,6 +26,7 @@ NODULE = (65.5, 45.5, -10)
 SCRATCH = json.loads((BUNDLES / "lidc" / "configs" / "scratch.json").read_text())
 TINY = {
     **SCRATCH,
+    "drawings": "null",  # `monai.bundle.run` drops an override of None
     "image_size": 16,
     "epochs": 2,
     "batch_size": 16,

@@ -215,7 +215,7 @@ def test_a_finished_run_is_reused_until_anything_that_decides_it_changes(cohort,
         path.write_text(path.read_text().replace(old, new, 1))
 
     changes = [
-        lambda: keys.update(settings={"epochs": 2}),
+        lambda: keys.update(settings={**SETTINGS, "epochs": 2}),
         lambda: keys.update(seed=1),
         lambda: edit_text(bundle / "configs/manual_prior.yaml", "benign: 0.", "benign: 0.0"),
         lambda: edit_text(bundle / "configs/train.json", '"zoom": 0.05', '"zoom": 0.06'),

@@ -132,9 +132,11 @@ def test_a_monai_network_is_a_backbone(build, shape):
     assert next(network.backbone.parameters()).grad.abs().sum() > 0
 
 
-def test_a_backbone_for_color_is_refused_with_the_remedy():
-    with refused("one channel", "num_features"):
-        HybridCBM(backbone=nets.DenseNet121(spatial_dims=2, in_channels=3, out_channels=4), concepts=["a"])
+def test_a_backbone_takes_grey_or_color_and_any_other_is_refused_with_the_remedy():
+    network = HybridCBM(backbone=torch.nn.Conv2d(3, 4, 3), concepts=["a"])
+    assert network(torch.rand(2, 3, 16, 16)).shape == (2, 2)
+    with refused("the crop's channels", "num_features"):
+        HybridCBM(backbone=torch.nn.Conv2d(4, 4, 3), concepts=["a"])
 
 
 def test_a_crop_is_a_dictionary_transform(scan, mass_cohort, nodule_model):
