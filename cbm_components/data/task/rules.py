@@ -147,7 +147,8 @@ class Rule(Checked):
         scale = sorted((number, level) for key, level in self._levels.items() if (number := as_number(key)) is not None)
         is_ordered = len(scale) == len(self.grades) and len({*np.sign(np.diff([level for _, level in scale]))}) == 1
         if is_ordered and (value := as_number(cell) or 0) % 1 and scale[0][0] < value < scale[-1][0]:
-            return round(float(np.interp(value, *zip(*scale, strict=True))), 6)
+            numbers, levels = np.transpose(scale)
+            return round(float(np.interp(value, numbers, levels)), 6)
         raise InputError(
             f"is none of the grades {', '.join(self._levels)}. Correct the cell, or list it as blank in the task file."
         )
