@@ -197,6 +197,15 @@ def test_annotation_order(benchmark, task, cohort):
     assert benchmark("annotation_order", *arguments, Loop=None) == lines  # finished loops are reused
 
 
+def test_corrections(benchmark, task, cohort):
+    lines = benchmark("corrections", task, cohort, "--seeds", 1, "--folds", 2, "--fractions", 1)
+    scores = r"( +[\d.]+){4} \|( +[\d.]+){4} \| +[\d.]+ +[\d.]+ \| +[\d.]+ +[+-][\d.]+ -> +[\d.]+ +[+-][\d.]+"
+    rows = [rf"100% +{rule} +{reader}{scores}" for rule in ("evidence", "replace") for reader in ("right", "erring")]
+    assert_lines(lines, ".*AUC.*", *rows, r"A head on the true concepts: AUC [\d.]+")
+    assert len({line.split()[3] for line in lines[1:5]}) == 1  # before any check
+    assert len({line.split()[11] for line in lines[1:5]}) == 4  # the Brier score after all
+
+
 def test_memory(benchmark, mass_model, mass_cohort):
     assert_lines(benchmark("memory", mass_model, mass_cohort, COPIES=[2]), r" +120 lesions +[1-9][\d,]+ MB")
 

@@ -53,6 +53,8 @@ def has_changed_plumbing(config: Config) -> bool:
 
 def upgrade_config(config: Config, file_name: str) -> Config:
     """Today's wiring, with the config's own values, components and ids. One of today is returned as it is."""
+    if file_name == "train.json" and "corrections" not in config:
+        config = config | {"corrections": "replace"}  # the only rule up to format 4
     if not is_earlier_config(config):
         return _with_task_file(config, file_name)
     new, old = shipped_config(config, file_name), _without_study_parts(config)

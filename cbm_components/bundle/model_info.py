@@ -1,8 +1,8 @@
 """What is said of a model: in each of its explanations, and in the card that is its `docs/README.md`."""
 
 import textwrap
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from cbm_components.data.modalities import Modality
@@ -27,6 +27,7 @@ class ModelInfo:
         validation: The scores on those lesions, as in `metrics.json`.
         concept_descriptions: Words for its concepts in its metadata, where it has any.
         task: Its task file.
+        answer_weights: How much a reader's answer counts against each concept's probability. At 1 it replaces it.
     """
 
     name: str
@@ -37,6 +38,7 @@ class ModelInfo:
     validation: Mapping[str, Any]
     concept_descriptions: Mapping[str, str]
     task: Task = NO_TASK
+    answer_weights: Mapping[str, float] = field(default_factory=dict)
 
     @classmethod
     def of(cls, metadata: Mapping[str, Any], preprocessing: Modality, task: Task = NO_TASK) -> Self:
@@ -49,6 +51,7 @@ class ModelInfo:
             validation=metadata["validation"],
             concept_descriptions=metadata.get("concept_descriptions", {}),
             task=task,
+            answer_weights=stored_answer_weights(metadata["training"], metadata["training"]["concepts"]),
         )
 
     def term_for(self, concept: str) -> Term:
@@ -79,6 +82,11 @@ class ModelInfo:
     @property
     def disclaimer(self) -> str:
         return textwrap.fill(f"The score: {self.score_meaning} {RESEARCH_ONLY}", 100)
+
+
+def stored_answer_weights(record: Mapping[str, Any], concepts: Sequence[str]) -> dict[str, float]:
+    """From a run's metrics, or the `training` of its metadata. One that has none follows the paper's rule."""
+    return record.get("answer_weights") or dict.fromkeys(concepts, 1.0)
 
 
 def model_card(metadata: dict[str, Any], preprocessing: Modality, metrics: dict[str, Any]) -> str:

@@ -125,6 +125,10 @@ class Recipe(Checked):
         True, "Weigh every concept label equally. `false` averages each loss apart, as the paper does."
     )
 
+    corrections: Annotated[str, choice("evidence", "replace")] = _option(
+        "evidence", "Whether a reader's answer is `evidence` beside the image, or is to `replace` the probability."
+    )
+
     val_interval: _Epochs = _option(6, "Epochs between validations.")
     checkpoint_interval: _Epochs = _option(1, "Epochs between checkpoints.")
     selection_warmup: Annotated[int | None, whole(0, 100_000)] = _option(

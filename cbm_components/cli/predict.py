@@ -40,7 +40,7 @@ def add_commands(add_command: AddCommand) -> None:
     add("--mask_label", metavar="N", help="which lesion, where the mask holds several: its number or its name")
     add("--pixel_mm", metavar="MM", type=float, help="a pixel's width, in place of the file's; calc needs one")
     add("--series", metavar="UID", help="which series, where INPUT holds several that fit")
-    correct = "replace concepts: 0 to 1, a grade or a group's member, as in spiculated=1,breast_density=C,shape=oval"
+    correct = "answer concepts: 0 to 1, a grade or a group's member, as in spiculated=1,breast_density=C,shape=oval"
     add("--correct", metavar="NAME=VALUE,...", type=_corrections, action="extend", help=correct)
     add("--case_id", metavar="TEXT", help="the lesion's name in the results (default: that of INPUT)")
     add("--json", action="store_true", help="print JSON; for a manifest, one object a line")

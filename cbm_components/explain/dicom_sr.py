@@ -118,9 +118,14 @@ def _measurement_group(
         ],
     )
     warnings = [f"Do not trust these numbers. {warning}" for warning in explanation.warnings]
-    grades = [f"{terms[name].title}: {explanation.describe(name)}" for name in explanation.grades]
+    remarks = [f"{terms[name].title}: {explanation.describe(name)}" for name in explanation.grades]
+    remarks += [
+        f"{terms[name].title}: {explanation.describe_correction(name)} in the score"
+        for name in explanation.corrections
+        if explanation.describe_combined(name)
+    ]
     meaning = f"The malignancy score: {model.score_meaning}"
-    for comment in (RESEARCH_ONLY, meaning, *warnings, *explanation.notes, *map(_printable, grades)):
+    for comment in (RESEARCH_ONLY, meaning, *warnings, *explanation.notes, *map(_printable, remarks)):
         group[0].ContentSequence.append(sr.TextContentItem(codes.DCM.Comment, comment, relationship_type="CONTAINS"))
     return group
 

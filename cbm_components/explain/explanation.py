@@ -13,6 +13,7 @@ from cbm_components.data.images import naming
 from cbm_components.data.manifest import Lesion
 from cbm_components.data.terms import Term
 from cbm_components.errors import InputError
+from cbm_components.explain.answers import Forecast, combine
 from cbm_components.explain.corrections import check_corrections, concepts_named
 from cbm_components.explain.questions import (
     Outcome,
@@ -36,7 +37,7 @@ class Explanation:
         weights: The logit that each concept adds from absent to present, calibration included.
         means: Each concept's mean probability over the training lesions.
         baseline: The logit of a lesion with every concept at its mean.
-        corrections: The values that a reader put in place of predicted ones, and those that follow from them.
+        corrections: A reader's answers, and those that follow from them.
         warnings: Why the input may be unlike what the model knows. With any, do not trust the numbers.
         notes: What was done to the input, such as trimming its box.
         features: The backbone's, averaged over views.
@@ -71,9 +72,21 @@ class Explanation:
         return {**self.predicted, **self.corrections}
 
     @property
+    def answer_weights(self) -> dict[str, float]:
+        """How much an answer counts against each concept's probability. At 1 it replaces it, as in the paper."""
+        return dict(self.model.answer_weights)
+
+    @property
+    def combined(self) -> dict[str, float]:
+        """What the diagnosis head reads: each probability, moved towards its correction by its answer weight."""
+        predicted, weights = self.predicted, self.answer_weights
+        moved = {name: combine(predicted[name], answer, weights[name]) for name, answer in self.corrections.items()}
+        return {**predicted, **moved}
+
+    @property
     def contributions(self) -> dict[str, float]:
-        """Each concept's weight x (its probability - its mean), in logits, so that an absent one is evidence too."""
-        return {name: self.weights[name] * (value - self.means[name]) for name, value in self.concepts.items()}
+        """Each concept's weight x (its `combined` value - its mean), in logits. So an absent one is evidence too."""
+        return {name: self.weights[name] * (value - self.means[name]) for name, value in self.combined.items()}
 
     @property
     def malignancy(self) -> float:
@@ -161,15 +174,15 @@ class Explanation:
     def _open_questions(self) -> list[tuple[Question, float]]:
         """Each with how far its answer is expected to move `malignancy`."""
         unanswered = {name: value for name, value in self.predicted.items() if name not in self.corrections}
-        now = self.malignancy
-        return [
-            (question, sum(one.chance * abs(self._malignancy_after(one) - now) for one in question.outcomes))
-            for question in open_questions(unanswered, self.terms)
-        ]
+        questions = open_questions(unanswered, self.terms)
+        return [(question, float(self._forecast.expected_change(question))) for question in questions]
+
+    @cached_property
+    def _forecast(self) -> Forecast:
+        return Forecast(self._logit, self.predicted, self.weights, self.answer_weights)
 
     def _malignancy_after(self, outcome: Outcome) -> float:
-        moves = (self.weights[name] * (value - self.predicted[name]) for name, value in outcome.values.items())
-        return float(expit(self._logit + sum(moves)))
+        return float(self._forecast.malignancy_after(outcome.values))
 
     @cached_property
     def crop(self) -> np.ndarray:
@@ -189,7 +202,7 @@ class Explanation:
         return dict(zip(self.predicted, self.draw_maps(self.crop), strict=True))
 
     def correct(self, corrections: Mapping[str, float | str] | None = None, /, **by_name: float | str) -> "Explanation":
-        """A copy with concepts replaced. The network does not run again.
+        """A copy with a reader's answers. The network does not run again.
 
         As in `correct(spiculated=1, breast_density="C", shape="oval")`. A member of an exclusive group that is present
         makes the others absent, but for those that were stated, now or before. Naming the group answers it anew.
@@ -210,7 +223,14 @@ class Explanation:
         if name not in self.corrections:
             return ""
         verb = "settled" if name in self.settled else "corrected"
-        return f"{verb} from {self.terms[name].describe(self.predicted[name])}"
+        before = f"{verb} from {self.terms[name].describe(self.predicted[name])}"
+        return ", ".join(filter(None, (before, self.describe_combined(name))))
+
+    def describe_combined(self, name: str) -> str:
+        """What a corrected concept counts as, unless that is simply the answer."""
+        if name not in self.corrections or self.answer_weights[name] == 1:
+            return ""
+        return f"counts as {self.terms[name].describe(self.combined[name])}"
 
     def as_dict(self) -> dict[str, Any]:
         """What `cbm predict --json` prints."""
@@ -230,6 +250,8 @@ class Explanation:
             "first_question": self._first_question_as_dict(),
             "corrections": dict(self.corrections),
             "settled": list(self.settled),
+            "answer_weights": self.answer_weights,
+            "combined": self.combined,
             "uncorrected_malignancy": self.uncorrected_malignancy,
             "label_meaning": self.model.label_meaning,
             "calibration_prevalence": self.model.prevalence,
@@ -277,12 +299,6 @@ class Explanation:
         rows.append(("baseline", "", f"{self.baseline:+.2f}", ""))
         left, middle = (max(len(row[column]) for row in rows) for column in (0, 1))
         return [f"{name:<{left}}  {value:>{middle}}  {share:>12}  {rest}".rstrip() for name, value, share, rest in rows]
-
-
-def expected_change(logit: Any, weight: Any, probability: Any) -> Any:
-    """How far settling a concept moves the malignancy, over both answers. It takes numbers or arrays."""
-    if_present, if_absent = (abs(expit(logit + weight * (answer - probability)) - expit(logit)) for answer in (1, 0))
-    return probability * if_present + (1 - probability) * if_absent
 
 
 def format_probability(probability: float) -> str:

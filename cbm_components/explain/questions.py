@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 from math import comb
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from cbm_components.data.terms import Term
 
@@ -58,8 +60,11 @@ def settled_by(stated: Mapping[str, object], terms: Mapping[str, Term]) -> dict[
     return {name: 0.0 for names in answered for name in names if name not in stated}
 
 
-def open_questions(predicted: Mapping[str, float], terms: Mapping[str, Term]) -> list[Question]:
-    """The questions about the concepts in `predicted`, which are those that nobody has answered."""
+def open_questions(predicted: Mapping[str, Any], terms: Mapping[str, Term]) -> list[Question]:
+    """The questions about the concepts in `predicted`, which are those that nobody has answered.
+
+    With an array of probabilities for each concept, every chance is such an array.
+    """
     questions = []
     for section in sections(terms):
         values = {name: predicted[name] for name in section.concepts if name in predicted}
@@ -73,8 +78,9 @@ def open_questions(predicted: Mapping[str, float], terms: Mapping[str, Term]) ->
 def group_question(title: str, probabilities: Mapping[str, float]) -> Question:
     """The network scores each member alone. What they leave of 1 is the chance of none, and more is scaled down."""
     total, absent = sum(probabilities.values()), dict.fromkeys(probabilities, 0.0)
-    members = [Outcome(name, absent | {name: 1.0}, value / max(total, 1)) for name, value in probabilities.items()]
-    return Question("group", title, list(absent), [*members, Outcome(NONE_OF_THESE, absent, max(1 - total, 0))])
+    whole = np.maximum(total, 1)
+    members = [Outcome(name, absent | {name: 1.0}, value / whole) for name, value in probabilities.items()]
+    return Question("group", title, list(absent), [*members, Outcome(NONE_OF_THESE, absent, 1 - total / whole)])
 
 
 def _about_concept(name: str, term: Term, value: float) -> Question:

@@ -1,11 +1,13 @@
-"""The diagnosis after a reader has put concepts right. The heads stay as they are."""
+"""The diagnosis after a reader has answered, by each model's own rule. The heads stay as they are."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 from scipy.special import expit
 
-from cbm_components.explain.explanation import expected_change
+from cbm_components.data.terms import Term
+from cbm_components.explain.answers import Forecast, combine
+from cbm_components.explain.questions import open_questions
 from cbm_components.model.priors import PRESENT_ABOVE
 from cbm_components.study.scorer import Ensemble
 
@@ -17,32 +19,50 @@ def malignancy(ensemble: Ensemble, concepts: np.ndarray) -> np.ndarray:
     return expit(ensemble.logits(concepts)).mean(axis=0)
 
 
-def with_truth(ensemble: Ensemble, truth: np.ndarray, where: np.ndarray | bool = True) -> np.ndarray:
-    """The malignancy once the chosen concepts are replaced by their labels, where they have one."""
-    return malignancy(ensemble, np.where(where & ~np.isnan(truth), truth, ensemble.by_fold[..., :-1]))
+def from_truth(ensemble: Ensemble, truth: np.ndarray) -> np.ndarray:
+    """The malignancy from the labels in place of the predictions, where there are any."""
+    return malignancy(ensemble, np.where(np.isnan(truth), ensemble.by_fold[..., :-1], truth))
 
 
 def with_oracle(ensemble: Ensemble, truth: np.ndarray) -> np.ndarray:
     """The paper's correction: only the concepts on the wrong side of 0.5, which takes knowing them all."""
-    return with_truth(ensemble, truth, (ensemble.by_fold[..., :-1] > PRESENT_ABOVE) != (truth > PRESENT_ABOVE))
+    is_wrong = (ensemble.by_fold[..., :-1] > PRESENT_ABOVE) != (truth > PRESENT_ABOVE)
+    return malignancy(ensemble, _combined(ensemble, np.where(is_wrong, truth, np.nan)))
 
 
 def after_each_check(
-    ensemble: Ensemble, truth: np.ndarray, policy: str, rng: np.random.Generator
+    ensemble: Ensemble, truth: np.ndarray, terms: Mapping[str, Term], policy: str, rng: np.random.Generator
 ) -> Iterator[np.ndarray]:
-    """The malignancy after no check, one, and so on up to every concept.
+    """The malignancy after no check, one, and so on up to every question. An exclusive group is one question.
 
-    A policy sees the predictions and the answers so far. It asks last for concepts that have no label to answer with.
+    A policy sees the predictions and the answers so far. It asks last the questions that no label answers.
     """
-    predicted, lesions = ensemble.by_fold[..., :-1], np.arange(len(truth))
-    checked, unanswerable = np.zeros(truth.shape, dtype=bool), np.isnan(truth)
-    for _ in range(truth.shape[1] + 1):
-        concepts = np.where(checked & ~unanswerable, truth, predicted)
+
+    def by_name(values: np.ndarray) -> dict[str, np.ndarray]:
+        return dict(zip(terms, np.moveaxis(values, -1, 0), strict=True))
+
+    predicted = ensemble.by_fold[..., :-1]
+    head = by_name(predicted), by_name(ensemble.heads[0]), by_name(ensemble.answer_weights)
+    questions = open_questions(head[0], terms)
+    covers = np.array([[name in question.concepts for name in terms] for question in questions])
+    is_settled = ((truth == 1) @ covers.T) @ covers  # a member that is present settles its group's blanks
+    truth = np.where(is_settled & np.isnan(truth), 0, truth)
+    is_answerable = ~np.isnan(truth) @ covers.T
+    is_asked = np.zeros_like(is_answerable)
+    doubt = 0.5 - np.abs(predicted.mean(axis=0) - 0.5)
+    for _ in range(len(questions) + 1):
+        concepts = _combined(ensemble, np.where(is_asked @ covers, truth, np.nan))
         yield malignancy(ensemble, concepts)
         if policy == "random":
-            priority = rng.random(truth.shape)
+            priority = rng.random(is_asked.shape)
         elif policy == "uncertainty":
-            priority = 0.5 - np.abs(predicted.mean(axis=0) - 0.5)
+            priority = (doubt[:, None] * covers).max(axis=-1)
         else:
-            priority = expected_change(ensemble.logits(concepts)[..., None], ensemble.heads[0], predicted).mean(axis=0)
-        checked[lesions, np.where(checked | unanswerable, -1, priority).argmax(axis=1)] = True
+            forecast = Forecast(ensemble.logits(concepts), *head)
+            priority = np.column_stack([forecast.expected_change(question).mean(axis=0) for question in questions])
+        is_asked[np.arange(len(truth)), np.where(is_answerable & ~is_asked, priority, -1).argmax(axis=1)] = True
+
+
+def _combined(ensemble: Ensemble, answers: np.ndarray) -> np.ndarray:
+    predicted = ensemble.by_fold[..., :-1]
+    return np.where(np.isnan(answers), predicted, combine(predicted, answers, ensemble.answer_weights))

@@ -47,7 +47,7 @@ def reliance(scorer: StudyScorer, arm: Arm) -> Rows:
         "predicted concepts rounded to 0 or 1": correction.malignancy(ensemble, ensemble.by_fold[..., :-1].round()),
     }
     if scorer.can_judge_concepts:
-        with_truth = correction.with_truth(ensemble, scorer.labels[:, :-1])
+        with_truth = correction.from_truth(ensemble, scorer.labels[:, :-1])
         sources["true concepts, through the model's head"] = _where_annotated(scorer, with_truth)
         if (fitted := _from_true_concepts(scorer)) is not None:
             sources["true concepts, through a head fitted on them"] = _where_annotated(scorer, fitted)
@@ -64,22 +64,24 @@ def oracle(scorer: StudyScorer, arm: Arm) -> Rows:
 
 
 def checks(scorer: StudyScorer, arm: Arm) -> Rows:
-    """Diagnosis AUC by the number of concepts checked. The random policy is a mean over several orders."""
+    """Diagnosis AUC by the number of checks, of which an exclusive group is one. Random is a mean over orders."""
     if not scorer.can_judge_concepts:
         return []
     ensemble, truth, rng = scorer.ensemble(arm), scorer.labels[:, :-1], np.random.default_rng(scorer.spec.seed)
-    rows: Rows = [{"concepts_checked": count} for count in range(len(scorer.concepts) + 1)]
+    columns = {}
     for policy in correction.POLICIES:
         orders = [
             [
                 scorer.diagnosis_auc(_where_annotated(scorer, malignancy))
-                for malignancy in correction.after_each_check(ensemble, truth, policy, rng)
+                for malignancy in correction.after_each_check(ensemble, truth, scorer.terms, policy, rng)
             ]
             for _ in range(_RANDOM_ORDERS if policy == "random" else 1)
         ]
-        for row, aucs in zip(rows, zip(*orders, strict=True), strict=True):
-            row[policy.replace(" ", "_")] = scorer.bootstrap.mean_of_all(aucs)
-    return rows
+        columns[policy.replace(" ", "_")] = map(scorer.bootstrap.mean_of_all, zip(*orders, strict=True))
+    return [
+        {"concepts_checked": count, **dict(zip(columns, aucs, strict=True))}
+        for count, aucs in enumerate(zip(*columns.values(), strict=True))
+    ]
 
 
 def reliability(scorer: StudyScorer, arms: list[Arm]) -> Rows:

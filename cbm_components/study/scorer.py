@@ -10,9 +10,11 @@ import numpy as np
 import torch
 
 from cbm_components.bundle.metadata import METRICS, PREDICTIONS
+from cbm_components.bundle.model_info import stored_answer_weights
 from cbm_components.data.dataset import LesionDataset
 from cbm_components.data.partition import Partition, patients_with
 from cbm_components.data.table import read_table
+from cbm_components.data.task.definition import read_task
 from cbm_components.errors import InputError
 from cbm_components.files import read_json
 from cbm_components.model.priors import PRESENT_ABOVE, ConceptPrior
@@ -91,6 +93,12 @@ class Ensemble:
             biases.append(tensors["logit_scale"] * tensors["diagnosis_head.bias"] + tensors["logit_shift"])
         return np.stack(weights).astype(float), np.stack(biases).astype(float)
 
+    @cached_property
+    def answer_weights(self) -> np.ndarray:
+        """In the shape of the heads' weights."""
+        stored = [stored_answer_weights(metrics, self.concepts) for metrics in self.metrics]
+        return np.array([[[weights[name] for name in self.concepts]] for weights in stored])
+
     def logits(self, concepts: np.ndarray) -> np.ndarray:
         """Each fold's malignancy logits, of shape (folds, lesions), for concepts in the shape of `by_fold`'s."""
         weights, biases = self.heads
@@ -164,6 +172,7 @@ class StudyScorer:
         held_out = patients_with("test", self.partitions(1)[0].roles)
         self.development = self._labels_only.of_patients(cohort.patients - held_out).diagnosed()
         self.concepts = list(cohort.concepts)
+        self.terms = dict(zip(self.concepts, map(read_task(self.spec.bundle).term, self.concepts), strict=True))
         self.case_ids = [case.case_id for case in self.test.cases]
         self.labels = self.test.labels.double().numpy()
         self._ensembles: dict[tuple[Path, ...], Ensemble] = {}

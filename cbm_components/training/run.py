@@ -32,6 +32,7 @@ from cbm_components.files import csv_text, digest, json_text, write_bytes, write
 from cbm_components.model.network import HybridCBM
 from cbm_components.model.outliers import OutlierDetector
 from cbm_components.model.weights import save_tensors
+from cbm_components.training.answer_weights import answer_weights_of
 from cbm_components.training.heads import with_features
 from cbm_components.training.metrics import compute_drift, nulled
 from cbm_components.training.predictions import Predictions, calibrate, predictions_table
@@ -87,6 +88,7 @@ class TrainingRun:
         by_split = {"validation": calibrate(network, Predictions.of(network, partition.validation, "Validating", size))}
         if recipe.evaluate_test and len(partition.test):
             by_split["test"] = Predictions.of(network, partition.test, "Testing", size)
+        train = None
         if self.heads_only:
             heads = {key: value for key, value in network.state_dict().items() if "backbone." not in key}
             save_tensors(heads, out / HEADS)
@@ -106,6 +108,7 @@ class TrainingRun:
             **epochs,
             "train": partition.counts(),
             "drift": nulled(compute_drift(network, self.prior)),
+            "answer_weights": answer_weights_of(network, recipe, partition.train, by_split["validation"], train),
             "test": None,
             **{split: predictions.scores(threshold) for split, predictions in by_split.items()},
         }
@@ -156,6 +159,7 @@ def _metadata(run: TrainingRun, identity: dict[str, Any], metrics: dict[str, Any
             "preprocessing": asdict(run.preprocessing),
             **({IMAGE_KINDS: kinds} if kinds else {}),
             "prior_values": run.prior and run.prior.as_dict(),
+            "answer_weights": metrics["answer_weights"],
             "data_fingerprint": run.partition.fingerprint,
             "roles_digest": digest(run.partition.roles),  # tells whether a later draw is this one, and names no patient
             "packages": packages,

@@ -139,6 +139,9 @@ def test_the_report_agrees_with_python_with_or_without_scripts(browser, model, e
         )
         shares = expected.contributions
         assert sorted(rows) == [[name, expected.describe(name), f"{shares[name]:+.2f}"] for name in sorted(shares)]
+        counts = dict(zip(names, page.locator(".counts").all_inner_texts(), strict=True))
+        assert counts == {name: expected.describe_combined(name) for name in names}
+        assert any(counts.values()) == bool(expected.corrections)
         assert page.inner_text("#advice") == (
             expected.advice("The score", titles=True) or "You have read every concept."
         )

@@ -1,19 +1,24 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy.special import expit
 
-from cbm_components import CTCrop
+from cbm_components import CTCrop, load_model
+from cbm_components.data.terms import Term
 from cbm_components.study.correction import after_each_check, with_oracle
 from cbm_components.study.scorer import Ensemble
 
 # Sure but wrong, unsure but idle, and fairly unsure and influential.
 PREDICTED, WEIGHTS = np.array([0.99, 0.45, 0.7]), np.array([1, 0.1, -3])
+TERMS = {name: Term(name) for name in "abc"}
 
 
 @pytest.fixture
 def ensemble():
     made = Ensemble([], ["case"], ["a", "b", "c"])
     vars(made).update(by_fold=np.append(PREDICTED, 0)[None, None], heads=(WEIGHTS[None, None], np.zeros((1, 1))))
+    vars(made).update(metrics=[{}])  # as a run of an earlier release has them, with no answer weights
     return made
 
 
@@ -30,10 +35,28 @@ def test_the_oracle_replaces_only_concepts_on_the_wrong_side(ensemble):
     ],
 )
 def test_a_policy_checks_its_own_choice_first_and_ends_at_the_truth(ensemble, policy, truth, first):
-    steps = list(after_each_check(ensemble, np.array([truth]), policy, np.random.default_rng(0)))
+    steps = list(after_each_check(ensemble, np.array([truth]), TERMS, policy, np.random.default_rng(0)))
     last = np.where(np.isnan(truth), PREDICTED, truth)
     assert len(steps) == 4
     assert np.ravel(steps)[[0, 1, 3]] == pytest.approx(expit(np.array([PREDICTED, first, last]) @ WEIGHTS))
+
+
+def test_the_simulated_reader_gets_the_scores_of_one_who_follows_the_advice(mass_model, mass_cohort):
+    model, rng = load_model(mass_model), np.random.default_rng(0)
+    explanations = [model.explain(mass_cohort / f"phantom-000{index}.png") for index in range(1, 5)]
+    terms, job = explanations[0].terms, SimpleNamespace(folder=mass_model, weights=mass_model / "models/model.pt")
+    ensemble = Ensemble([job], [], model.concepts)
+    vars(ensemble)["by_fold"] = np.array([[[*one.predicted.values(), 0] for one in explanations]])
+    truth = rng.integers(2, size=(4, len(terms))).astype(float)
+    truth[:, :4], truth[:, -1] = np.where(np.eye(4), 1, np.nan), np.arange(4) / 3  # one shape each, and a grade
+    steps = np.array(list(after_each_check(ensemble, truth, terms, "expected effect", rng)))
+    assert len(steps) == 1 + len(terms) - 3
+    for read, labels, scores in zip(explanations, truth, steps.T, strict=True):
+        answers = {name: label for name, label in zip(terms, labels, strict=True) if not np.isnan(label)}
+        for score in scores[1:]:
+            read = read.correct({name: answers[name] for name in read.first_question.concepts if name in answers})
+            assert score == pytest.approx(read.malignancy, abs=1e-5)
+        assert read.first_question is None
 
 
 @pytest.mark.parametrize("diameter", [6, 12, 30])

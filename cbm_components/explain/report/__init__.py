@@ -35,6 +35,7 @@ def write_report(path: Path, explanation: Explanation) -> None:
         "predicted": explanation.predicted,
         "weights": explanation.weights,
         "means": explanation.means,
+        "answer_weights": explanation.answer_weights,
         "corrections": explanation.corrections,
         "sections": page_sections(explanation.terms),
     }

@@ -1,5 +1,5 @@
 // The diagnosis head is linear, so the report and the review page repeat it exactly, with no network or request.
-// The rules of questions.py and terms.py are repeated too. `answers` maps a concept's name to a number, or to unsure.
+// The rules of answers.py, questions.py and terms.py are repeated too. `answers` maps a concept's name to a number, or to unsure.
 const sigmoid = (logit) => 1 / (1 + Math.exp(-logit));
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 const greatest = (items, size) => [...items].sort((a, b) => size(b) - size(a))[0];
@@ -72,21 +72,26 @@ function openQuestions(section, predicted, answers) {
   });
 }
 
+// What a concept with an answer counts as, from its `combined` value, unless that is simply the answer.
+export const countsAs = ({ answer_weights }, concept, combined) =>
+  (answer_weights[concept.name] === 1 ? "" : `counts as ${describe(concept, combined[concept.name])}`);
+
 // Where the reader is unsure, the model's probability stands.
-export function diagnose({ predicted, weights, means, baseline }, sections, answers) {
+export function diagnose({ predicted, weights, means, baseline, answer_weights }, sections, answers) {
   const names = Object.keys(predicted);
-  const valueOf = (name) => (typeof answers[name] === "number" ? answers[name] : predicted[name]);
-  const shares = Object.fromEntries(names.map((name) => [name, weights[name] * (valueOf(name) - means[name])]));
+  const combine = (name, answer) => (1 - answer_weights[name]) * predicted[name] + answer_weights[name] * answer;
+  const combined = Object.fromEntries(names.map((name) => [name, typeof answers[name] === "number" ? combine(name, answers[name]) : predicted[name]]));
+  const shares = Object.fromEntries(names.map((name) => [name, weights[name] * (combined[name] - means[name])]));
   const logit = baseline + sum(Object.values(shares));
   const malignancy = sigmoid(logit);
-  const after = (values) => sigmoid(logit + sum(Object.entries(values).map(([name, value]) => weights[name] * (value - predicted[name]))));
+  const after = (values) => sigmoid(logit + sum(Object.entries(values).map(([name, value]) => weights[name] * (combine(name, value) - predicted[name]))));
   const questions = sections.flatMap((section) => openQuestions(section, predicted, answers)).map((question) => {
     const outcomes = question.outcomes.map((outcome) => ({ ...outcome, score: after(outcome.values) }));
     return { ...question, outcomes, change: sum(outcomes.map(({ chance, score }) => chance * Math.abs(score - malignancy))) };
   });
   // One scale for every possible answer, so that a bar moves only when its own concept does.
   const widest = Math.max(...names.map((name) => Math.abs(weights[name]) * Math.max(means[name], 1 - means[name])));
-  return { malignancy, shares, widest, checkFirst: greatest(questions, (question) => question.change) };
+  return { malignancy, combined, shares, widest, checkFirst: greatest(questions, (question) => question.change) };
 }
 
 // The two answers that span a question, each with its score: the first and last level, or a group's extremes.

@@ -7,7 +7,7 @@ const isCorrected = ({ name }) => Object.hasOwn(corrections, name);
 const isChosen = (concept, level) => isCorrected(concept) && Math.abs(corrections[concept.name] - level) < 0.005;
 let { corrections } = head;
 
-function drawRow(concept, { shares, widest, checkFirst }) {
+function drawRow(concept, { combined, shares, widest, checkFirst }) {
   const [row, share, predicted] = [conceptRows.get(concept.name), shares[concept.name], head.predicted[concept.name]];
   const width = (50 * Math.abs(share)) / widest;
   Object.assign(row.querySelector(".axis i").style, {
@@ -18,6 +18,7 @@ function drawRow(concept, { shares, widest, checkFirst }) {
   row.querySelector(".share").textContent = (share < 0 ? "-" : "+") + Math.abs(share).toFixed(2);
   row.querySelector(".value").textContent = describe(concept, isCorrected(concept) ? corrections[concept.name] : predicted);
   row.querySelector(".was").textContent = isCorrected(concept) ? `model: ${describe(concept, predicted)}` : "";
+  row.querySelector(".counts").textContent = isCorrected(concept) ? countsAs(head, concept, combined) : "";
   row.classList.toggle("is-corrected", isCorrected(concept));
   row.classList.toggle("is-first", checkFirst?.concept === concept && checkFirst.kind !== "group");
   for (const button of row.querySelectorAll(".answers button")) button.ariaPressed = isChosen(concept, button.value);

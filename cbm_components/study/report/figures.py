@@ -81,7 +81,7 @@ def checks(rows: Rows, oracle: Estimate) -> Figure:
         label = "At random" if policy == "random" else f"By {policy.replace('_', ' ')}"
         axes.plot(counts, [row[policy].value for row in rows], marker="o", markersize=4, label=label, color=color)
     _level(axes, oracle, label="The paper's oracle", color=_GREY)
-    axes.set(xlabel="Concepts checked for each lesion", xticks=counts[:: 1 + len(counts) // 20])
+    axes.set(xlabel="Checks for each lesion", xticks=counts[:: 1 + len(counts) // 20])
     return _finish(figure, "Diagnosis AUC")
 
 
