@@ -6,7 +6,7 @@ from scipy.special import expit
 
 from cbm_components import CTCrop, load_model
 from cbm_components.data.terms import Term
-from cbm_components.study.correction import after_each_check, with_oracle
+from cbm_components.study.correction import after_each_check, from_truth, with_oracle
 from cbm_components.study.scorer import Ensemble
 
 # Sure but wrong, unsure but idle, and fairly unsure and influential.
@@ -39,6 +39,12 @@ def test_a_policy_checks_its_own_choice_first_and_ends_at_the_truth(ensemble, po
     last = np.where(np.isnan(truth), PREDICTED, truth)
     assert len(steps) == 4
     assert np.ravel(steps)[[0, 1, 3]] == pytest.approx(expit(np.array([PREDICTED, first, last]) @ WEIGHTS))
+
+
+def test_answers_count_by_the_runs_own_weights_but_true_concepts_go_straight_to_the_head(ensemble):
+    vars(ensemble)["metrics"], truth = [{"answer_weights": {"a": 0.5, "b": 1, "c": 0.1}}], np.array([[0, 1, 0]])
+    assert with_oracle(ensemble, truth) == pytest.approx(expit(WEIGHTS @ [0.495, 1, 0.63]))
+    assert from_truth(ensemble, truth) == pytest.approx(expit(WEIGHTS @ [0, 1, 0]))
 
 
 def test_the_simulated_reader_gets_the_scores_of_one_who_follows_the_advice(mass_model, mass_cohort):
