@@ -48,6 +48,8 @@ def test_a_nodules_report_holds_its_numbers_and_points_at_its_slice(nodule_model
     comments = " ".join(item.TextValue for item in group[0].ContentSequence if item.name == codes.DCM.Comment)
     assert "research use only" in comments
     assert "not a patient's risk of cancer" in comments
+    before, counted = (values["spiculation"] for values in (explanation.predicted, explanation.combined))
+    assert f"Spiculation: corrected from {before:.2f}, counts as {counted:.2f} in the score" in comments
 
 
 def test_a_mammograms_report_outlines_the_box_and_keeps_an_accented_name(mass_model, mass_cohort, tmp_path):

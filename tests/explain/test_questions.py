@@ -159,6 +159,8 @@ def test_the_report_agrees_with_python_with_or_without_scripts(browser, model, e
     click("lobulated", "1")
     expected = start.correct(irregular=1, round=1, architectural_distortion=0.5, lobulated=0.0)
     assert_shows(page, expected)
+    moved = page.inner_text("[data-concept=round] .moved").removeprefix("your answer: ").replace("\N{MINUS SIGN}", "-")
+    assert moved == f"{expected.contributions['round'] - explanation.contributions['round']:+.2f}"
     assert json.loads(predict("--json", *shlex.split(page.inner_text("#option"))))["concepts"] == expected.concepts
     page.get_by_role("button", name="None of these").click()
     assert_shows(page, expected.correct({GROUP: "none"}))

@@ -19,6 +19,8 @@ function drawRow(concept, { combined, shares, widest, checkFirst }) {
   row.querySelector(".value").textContent = describe(concept, isCorrected(concept) ? corrections[concept.name] : predicted);
   row.querySelector(".was").textContent = isCorrected(concept) ? `model: ${describe(concept, predicted)}` : "";
   row.querySelector(".counts").textContent = isCorrected(concept) ? countsAs(head, concept, combined) : "";
+  const moved = head.weights[concept.name] * (combined[concept.name] - predicted);
+  row.querySelector(".moved").textContent = isCorrected(concept) ? `your answer: ${signed(moved, 2)}` : "";
   row.classList.toggle("is-corrected", isCorrected(concept));
   row.classList.toggle("is-first", checkFirst?.concept === concept && checkFirst.kind !== "group");
   for (const button of row.querySelectorAll(".answers button")) button.ariaPressed = isChosen(concept, button.value);
