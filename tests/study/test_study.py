@@ -18,7 +18,7 @@ import torch
 from distributed import Client, LocalCluster
 from sklearn.metrics import roc_auc_score
 
-from cbm_components import load_model, write_phantoms
+from cbm_components import load_model
 from cbm_components.cli import main
 from cbm_components.data import images
 from cbm_components.study import jobs, runner, scorer
@@ -31,6 +31,7 @@ from tests.helpers import (
     miss_the_lesions,
     read_json,
     read_rows,
+    stored_phantoms,
     train,
     write_rows,
 )
@@ -472,7 +473,7 @@ def test_a_stored_study_keeps_its_runs_and_gives_its_results_again():
         read_json(Path(__file__).parent / "stored" / "format_3.yaml"),
     )
     shutil.copytree(stored, "study")
-    write_phantoms("cohort", CONCEPTS, count=40)
+    stored_phantoms("cohort")
     before = finished("study")
     for _ in ("beside its own crops", "once they are gone"):
         assert ": 8. Done already: 8." in study("study", **keys)
@@ -494,3 +495,13 @@ def test_a_study_stops_on_many_flagged_lesions_unless_told_and_then_lists_them(c
     assert f"{len(flagged)} of 60 lesions are flagged" in Path("out/report.html").read_text()
     with pytest.raises(SystemExit, match="are flagged"):
         study("out", **TINY, dataset_dir=cohort)
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_a_study_scores_only_the_lesions_with_a_diagnosis(cohort, frozen):
+    edit_manifest(cohort, lambda row: {"malignant": ""} if row["case_id"] < "phantom-0008" else {})
+    keys = {"fractions": [0.5, 1], "settings": SETTINGS | {"frozen": frozen, "epochs": 1}}
+    study("out", **TINY | keys, dataset_dir=cohort)
+    assert [read_json(path)["test"]["lesions"] for path in Path("out/runs").glob("*/metrics.json")] == [13, 13]
+    aucs = [float(row[name]) for row in read_rows(Path("out/results.csv")) for name in ("diagnosis_auc", "concept_auc")]
+    assert [0 <= auc <= 1 for auc in aucs] == [True] * 4
