@@ -25,7 +25,9 @@ def show(browser, tmp_path):
 
 def assert_shows(page, explanation):
     assert float(page.get_attribute("#malignancy", "data-exact")) == pytest.approx(explanation.malignancy, abs=1e-9)
-    assert page.get_attribute(".is-first", "data-concept") == explanation.check_first
+    question = explanation.first_question
+    row, name = ("group", question.title) if question.kind == "group" else ("concept", explanation.check_first)
+    assert page.get_attribute(".is-first", f"data-{row}") == name
     assert (page.inner_text("#verdict") == "Suspicious") == explanation.is_suspicious
     for name, share in explanation.contributions.items():
         assert page.inner_text(f"[data-concept={name}] .share") == f"{share:+.2f}"

@@ -85,9 +85,10 @@ def _data_file(path: Path, header: dict[str, Any]) -> Path:
 
 
 def _dtype(header: dict[str, Any]) -> np.dtype:
-    """pynrrd tells a type only by reading it, so it is given an array of no values."""
-    empty = {"type": header["type"], "dimension": 1, "sizes": np.array([0]), "encoding": "raw"}
-    return nrrd.read_data({**empty, "endian": header.get("endian", "little")}, io.BytesIO()).dtype
+    """pynrrd tells a type only by reading it, so it is given an array of one value."""
+    one = {"type": header["type"], "dimension": 1, "sizes": np.array([1]), "encoding": "raw"}
+    widest = bytes(np.dtype(np.float64).itemsize)
+    return nrrd.read_data({**one, "endian": header.get("endian", "little")}, io.BytesIO(widest)).dtype
 
 
 def _read(
