@@ -14,7 +14,7 @@ from cbm_components.data.dataset import LesionDataset
 from cbm_components.model.network import HybridCBM
 from cbm_components.training.predictions import Predictions
 
-# docs/corrections.md says how these were chosen.
+# Chosen by cross-validation, with a right reader and an erring one: see docs/corrections.md.
 _USUAL_WEIGHT = 0.3
 _SPREAD_LOGITS = 0.4  # how far the whole effect of an answer may be from the usual one, before any annotation
 _READER_ERROR = 0.02
