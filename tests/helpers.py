@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import monai.bundle
@@ -61,6 +62,12 @@ def evaluate(bundle, **overrides):
 
 def infer(bundle, **overrides):
     monai.bundle.run("inference", config_file=str(bundle / "configs" / "inference.json"), device="cpu", **overrides)
+
+
+def vary_answer_weights(model, monkeypatch):
+    """A tiny model sees so little that its own may all be 1."""
+    weights = dict(zip(model.concepts, np.linspace(0.1, 1, len(model.concepts)).tolist(), strict=True))
+    monkeypatch.setattr(model, "info", replace(model.info, answer_weights=weights))
 
 
 def runner_command(*arguments):

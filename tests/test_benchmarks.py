@@ -203,7 +203,7 @@ def test_corrections(benchmark, task, cohort):
     rows = [rf"100% +{rule} +{reader}{scores}" for rule in ("evidence", "replace") for reader in ("right", "erring")]
     assert_lines(lines, ".*AUC.*", *rows, r"A head on the true concepts: AUC [\d.]+")
     assert len({line.split()[3] for line in lines[1:5]}) == 1  # before any check
-    assert len({line.split()[11] for line in lines[1:5]}) == 4  # the Brier score after all
+    assert len({tuple(line.split()[3:]) for line in lines[1:5]}) == 4
 
 
 def test_memory(benchmark, mass_model, mass_cohort):

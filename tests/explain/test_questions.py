@@ -11,7 +11,7 @@ from cbm_components import load_model
 from cbm_components.cli import main
 from cbm_components.explain.corrections import check_corrections
 from cbm_components.explain.questions import open_questions
-from tests.helpers import refused
+from tests.helpers import refused, vary_answer_weights
 from tests.own_terms import GROUP, OWN_TERMS, grade, use_own_terms
 
 SHAPES = ["round", "oval", "lobulated", "irregular"]
@@ -128,6 +128,7 @@ def test_the_command_takes_and_shows_groups_and_grades(predict, explain):
 
 def test_the_report_agrees_with_python_with_or_without_scripts(browser, model, explain, predict, monkeypatch, tmp_path):
     use_own_terms(monkeypatch)
+    vary_answer_weights(model, monkeypatch)
     explanation, page = explain(), browser.new_page()
     start = explanation.correct(oval="3.5", breast_density=0.4)
     model.write_report(start, tmp_path / "page.html")

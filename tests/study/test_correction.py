@@ -8,6 +8,7 @@ from cbm_components import CTCrop, load_model
 from cbm_components.data.terms import Term
 from cbm_components.study.correction import after_each_check, from_truth, with_oracle
 from cbm_components.study.scorer import Ensemble
+from tests.helpers import vary_answer_weights
 
 # Sure but wrong, unsure but idle, and fairly unsure and influential.
 PREDICTED, WEIGHTS = np.array([0.99, 0.45, 0.7]), np.array([1, 0.1, -3])
@@ -47,12 +48,14 @@ def test_answers_count_by_the_runs_own_weights_but_true_concepts_go_straight_to_
     assert from_truth(ensemble, truth) == pytest.approx(expit(WEIGHTS @ [0, 1, 0]))
 
 
-def test_the_simulated_reader_gets_the_scores_of_one_who_follows_the_advice(mass_model, mass_cohort):
+def test_the_simulated_reader_gets_the_scores_of_one_who_follows_the_advice(mass_model, mass_cohort, monkeypatch):
     model, rng = load_model(mass_model), np.random.default_rng(0)
+    vary_answer_weights(model, monkeypatch)
     explanations = [model.explain(mass_cohort / f"phantom-000{index}.png") for index in range(1, 5)]
     terms, job = explanations[0].terms, SimpleNamespace(folder=mass_model, weights=mass_model / "models/model.pt")
     ensemble = Ensemble([job], [], model.concepts)
     vars(ensemble)["by_fold"] = np.array([[[*one.predicted.values(), 0] for one in explanations]])
+    vars(ensemble)["metrics"] = [{"answer_weights": model.info.answer_weights}]
     truth = rng.integers(2, size=(4, len(terms))).astype(float)
     truth[:, :4], truth[:, -1] = np.where(np.eye(4), 1, np.nan), np.arange(4) / 3  # one shape each, and a grade
     steps = np.array(list(after_each_check(ensemble, truth, terms, "expected effect", rng)))
