@@ -11,7 +11,7 @@ from cbm_components import load_model
 from cbm_components.cli import main
 from cbm_components.explain.corrections import check_corrections
 from cbm_components.explain.questions import open_questions
-from tests.helpers import refused
+from tests.helpers import refused, vary_answer_weights
 from tests.own_terms import GROUP, OWN_TERMS, grade, use_own_terms
 
 SHAPES = ["round", "oval", "lobulated", "irregular"]
@@ -128,6 +128,7 @@ def test_the_command_takes_and_shows_groups_and_grades(predict, explain):
 
 def test_the_report_agrees_with_python_with_or_without_scripts(browser, model, explain, predict, monkeypatch, tmp_path):
     use_own_terms(monkeypatch)
+    vary_answer_weights(model, monkeypatch)
     explanation, page = explain(), browser.new_page()
     start = explanation.correct(oval="3.5", breast_density=0.4)
     model.write_report(start, tmp_path / "page.html")
@@ -139,6 +140,9 @@ def test_the_report_agrees_with_python_with_or_without_scripts(browser, model, e
         )
         shares = expected.contributions
         assert sorted(rows) == [[name, expected.describe(name), f"{shares[name]:+.2f}"] for name in sorted(shares)]
+        counts = dict(zip(names, page.locator(".counts").all_inner_texts(), strict=True))
+        assert counts == {name: expected.describe_combined(name) for name in names}
+        assert any(counts.values()) == bool(expected.corrections)
         assert page.inner_text("#advice") == (
             expected.advice("The score", titles=True) or "You have read every concept."
         )
@@ -156,6 +160,8 @@ def test_the_report_agrees_with_python_with_or_without_scripts(browser, model, e
     click("lobulated", "1")
     expected = start.correct(irregular=1, round=1, architectural_distortion=0.5, lobulated=0.0)
     assert_shows(page, expected)
+    moved = page.inner_text("[data-concept=round] .moved").removeprefix("your answer: ").replace("\N{MINUS SIGN}", "-")
+    assert moved == f"{expected.contributions['round'] - explanation.contributions['round']:+.2f}"
     assert json.loads(predict("--json", *shlex.split(page.inner_text("#option"))))["concepts"] == expected.concepts
     page.get_by_role("button", name="None of these").click()
     assert_shows(page, expected.correct({GROUP: "none"}))
