@@ -215,7 +215,7 @@ def test_a_finished_run_is_reused_until_anything_that_decides_it_changes(cohort,
         path.write_text(path.read_text().replace(old, new, 1))
 
     changes = [
-        lambda: keys.update(settings={"epochs": 2}),
+        lambda: keys.update(settings={**SETTINGS, "epochs": 2}),
         lambda: keys.update(seed=1),
         lambda: edit_text(bundle / "configs/manual_prior.yaml", "benign: 0.", "benign: 0.0"),
         lambda: edit_text(bundle / "configs/train.json", '"zoom": 0.05', '"zoom": 0.06'),
@@ -270,7 +270,7 @@ def test_the_diagnosis_only_line_stands_without_training_labels(cohort):
     for name, found in scored.items():
         auc = roc_auc_score([int(case[name]) for case in test], [int(case["malignant"]) for case in test])
         assert found == pytest.approx(max(auc, 1 - auc), abs=1e-6)
-    assert {row["prior"] for row in table("out", "priors")} == {"manual", "none"}
+    assert {row["prior"] for row in table("out", "priors")} == {"updated", "manual", "none"}
 
 
 def test_a_failed_run_is_reported_and_retried_and_the_others_go_on(pristine_cohort, monkeypatch):
