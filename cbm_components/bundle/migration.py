@@ -18,9 +18,8 @@ from cbm_components.files import digest, json_text, new_folder, read_json, write
 BACKUP = "configs_before_upgrade"
 
 # What the formats that had no such options did.
-_UNSTATED_IN_FORMAT_4: Config = {"drawings": None, "lambda_h": 1.0}
+UNSTATED_UP_TO_FORMAT_4: Config = {"drawings": None, "lambda_h": 1.0, "corrections": "replace"}
 _UNSTATED = {
-    **_UNSTATED_IN_FORMAT_4,
     "turned_views": False,
     "specks": 0,
     "fit_heads": False,
@@ -55,10 +54,10 @@ def has_changed_plumbing(config: Config) -> bool:
 
 def upgrade_config(config: Config, file_name: str) -> Config:
     """Today's wiring, with the config's own values, components and ids. One of today is returned as it is."""
-    if file_name == "train.json" and "corrections" not in config:
-        config = config | {"corrections": "replace"}  # the only rule up to format 4
+    if file_name == "train.json":
+        config = config | {name: value for name, value in UNSTATED_UP_TO_FORMAT_4.items() if name not in config}
     if not is_earlier_config(config):
-        return _from_format_4(config, file_name)
+        return _with_task_file(config, file_name)
     new, old = shipped_config(config, file_name), _without_study_parts(config)
     for name, value in old.items():
         if name in _KEPT:
@@ -68,15 +67,12 @@ def upgrade_config(config: Config, file_name: str) -> Config:
     return new | {name: value for name, value in _UNSTATED.items() if name in new and name not in old}
 
 
-def _from_format_4(config: Config, file_name: str) -> Config:
+def _with_task_file(config: Config, file_name: str) -> Config:
     readers = {name: part for name in ("cohort", "dataset") if _reads_manifest(part := config.get(name))}
     if "task" in config or not readers or file_name not in CONFIGS:
         return config
     new = shipped_config(config, file_name)
-    unstated = {name: value for name, value in _UNSTATED_IN_FORMAT_4.items() if name in new.keys() - config.keys()}
-    return (
-        config | unstated | {"task": new["task"]} | {name: part | {"task": "@task"} for name, part in readers.items()}
-    )
+    return config | {"task": new["task"]} | {name: part | {"task": "@task"} for name, part in readers.items()}
 
 
 def _reads_manifest(part: Any) -> TypeGuard[Config]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from cbm_components.bundle.configs import source_files
 from cbm_components.bundle.metadata import FORMAT_VERSION, read_versioned
+from cbm_components.bundle.migration import UNSTATED_UP_TO_FORMAT_4
 from cbm_components.bundle.recipe import PRIOR_SOURCES
 from cbm_components.errors import InputError
 from cbm_components.files import digest, json_text, write_bytes, write_text
@@ -20,6 +21,7 @@ FIGURES = "figures"
 RUNS = "runs"
 COHORT = "cohort"
 RECIPES = "recipes"
+_BEGUN_IN = "begun_in_format"
 
 
 @contextmanager
@@ -39,6 +41,19 @@ def claimed(spec: Spec) -> Iterator[None]:
         lock.release()
 
 
+def with_its_own_defaults(spec: Spec) -> Spec:
+    """Where the study's file is silent, a folder keeps the method that it was begun with, and so its results."""
+    if _begun_in(spec.output_dir) >= 5:
+        return spec
+    prior = spec.prior if "prior" in spec.model_fields_set else "data"
+    return spec.model_copy(update={"prior": prior, "settings": UNSTATED_UP_TO_FORMAT_4 | spec.settings})
+
+
+def _begun_in(folder: Path) -> int:
+    record = read_versioned(folder / RECORD) if (folder / RECORD).exists() else {}
+    return record.get(_BEGUN_IN, record.get("format_version", FORMAT_VERSION))
+
+
 def with_own_copies(spec: Spec) -> Spec:
     """The study with its bundle and prior copied into its folder, so that an edit cannot reach its later runs."""
     contents = {name.as_posix(): path.read_bytes() for name, path in source_files(spec.bundle).items()}
@@ -54,6 +69,7 @@ def with_own_copies(spec: Spec) -> Spec:
 
 def record_finish(spec: Spec, cohort: Path) -> None:
     """Note the keys behind the report that was just written, and remove the cohorts that it did not use."""
-    write_text(spec.output_dir / RECORD, json_text({"format_version": FORMAT_VERSION, **spec.model_dump()}))
+    formats = {"format_version": FORMAT_VERSION, _BEGUN_IN: _begun_in(spec.output_dir)}
+    write_text(spec.output_dir / RECORD, json_text(formats | spec.model_dump()))
     for outdated in set(cohort.parent.glob("*.pt")) - {cohort}:
         outdated.unlink()

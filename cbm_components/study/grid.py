@@ -95,9 +95,7 @@ class Grid:
                 read_them = any(self._name(old, prior, name.partition("-")[0]) == run.name for name in same)
             # A file to start from may have changed since, and the record does not tell.
             if read_them and old["weights"] in ("default", "random") and not old.get("init_from"):
-                # A run from before there was a choice of rule keeps the paper's, which changes none of its predictions.
-                rule = {"corrections": old.get("corrections", self.config["corrections"])}
-                names[self._name(upgrade_config(old, "train.json") | rule, prior)] = run.name
+                names[self._name(upgrade_config(old, "train.json"), prior)] = run.name
         if same and names:
             write_text(path, json_text(names))
         return names

@@ -22,7 +22,15 @@ from cbm_components.progress import progress_bar
 from cbm_components.study.cohort import store_cohort
 from cbm_components.study.design import Design
 from cbm_components.study.experiments import select_lambda_d
-from cbm_components.study.folder import COHORT, REPORT, RUNS, claimed, record_finish, with_own_copies
+from cbm_components.study.folder import (
+    COHORT,
+    REPORT,
+    RUNS,
+    claimed,
+    record_finish,
+    with_its_own_defaults,
+    with_own_copies,
+)
 from cbm_components.study.grid import Grid, shared_options
 from cbm_components.study.jobs import Job, carry_out, pilot
 from cbm_components.study.report import write_report
@@ -38,7 +46,9 @@ _WIDTH = 100
 
 def run_study(spec: Spec, *, dry_run: bool = False) -> None:
     """Train what is not yet trained, and write the report. If a run failed, raise `InputError` after that."""
-    _check_files(spec)
+    if (earlier := with_its_own_defaults(spec)) != spec:
+        _say(f"{spec.output_dir} keeps the defaults of the release that began it. For today's, give a new output_dir.")
+    _check_files(spec := earlier)
     with open_workers(spec) as workers, claimed(spec):
         out, fixed = spec.output_dir.resolve(), with_own_copies(spec)
         with _options_as_settings():

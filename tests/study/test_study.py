@@ -486,6 +486,22 @@ def test_a_stored_study_keeps_its_runs_and_gives_its_results_again():
     )
 
 
+def test_a_study_with_no_manual_prior_and_no_drawings_trains_no_hybrid_without_annotations(cohort):
+    bundle = shutil.copytree(BUNDLES / "lidc", "mine", ignore=shutil.ignore_patterns("models", "manual_prior.yaml"))
+    study("out", **TINY | {"task": bundle, "fractions": [0, 1]}, dataset_dir=cohort)
+    assert [(row["fraction"], row["prior"]) for row in read_rows(Path("out/results.csv"))] == [("1.0", "updated")]
+
+
+@pytest.mark.skipif("CBM_TEST_DOWNLOADS" not in os.environ, reason="downloads the backbone's weights")
+def test_a_study_tells_what_the_drawings_and_the_prior_are_each_worth(cohort):
+    keys = {"task": "lidc", "methods": ["hybrid"], "fractions": [0], "folds": 1, "bootstrap": 100}
+    study("out", **keys, settings={"views": 1}, dataset_dir=cohort)
+    aucs = {row["taught_by"]: float(row["concept_auc"]) for row in table("out", "drawings")}
+    assert min(aucs["both"], aucs["drawings alone"]) > max(aucs["prior alone"], aucs["neither"]) + 0.05
+    assert [row["drawings"] for row in table("out", "runs")] == ["lidc", "", "", "lidc"]
+    assert "What the drawings and the prior are each worth" in Path("out/report.html").read_text()
+
+
 def test_a_study_stops_on_many_flagged_lesions_unless_told_and_then_lists_them(cohort):
     miss_the_lesions(cohort)
     with pytest.raises(SystemExit, match=r"(?s)of 60 lesions are flagged.*--allow_flagged"):
