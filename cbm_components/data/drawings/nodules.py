@@ -55,6 +55,8 @@ def draw_nodule(rng: np.random.Generator, concepts: Concepts) -> Drawing:
     heights = slice_mm * (np.linspace(-1, 1, _SAMPLES_A_SLICE) / _SAMPLES_A_SLICE + rng.uniform(-0.4, 0.4))
     hu, outline, places = _scene(rng, concepts, _grid(heights, pixel_mm))
     flat = {name: place.any(axis=0) for name, place in places.items()}
+    if "spiculation" in flat:  # a spicule of one height may lie over the nodule of another
+        flat["spiculation"] &= ~outline.any(axis=0)
     return Drawing(_scanned(rng, hu.mean(axis=0), pixel_mm), pixel_mm, outline.any(axis=0), concepts, flat)
 
 

@@ -42,10 +42,12 @@ def edge_steepness(drawing):
     return np.median(np.hypot(*np.gradient(drawing.pixels))[edge])
 
 
-def halo_hu(drawing):
+def strands_leaving(drawing):
+    """How many separate bright patches cross a narrow ring around the nodule."""
     distance = ndimage.distance_transform_edt(~drawing.outline)
-    halo = drawing.pixels[(distance > 1.5) & (distance < 4)]
-    return np.median(halo) - np.quantile(halo, 0.1)
+    ring = (distance > 1) & (distance < 3)
+    pixels = ndimage.gaussian_filter(drawing.pixels, 0.5)
+    return ndimage.label(ring & (pixels - ndimage.median_filter(pixels, 7) > 60), np.ones((3, 3)))[1]
 
 
 def test_the_concepts_are_those_of_lidc():
@@ -60,7 +62,7 @@ def test_the_concepts_are_those_of_lidc():
         ("round", roundness),
         ("well_defined_margin", edge_steepness),
         ("lobulation", raggedness),
-        ("spiculation", halo_hu),
+        ("spiculation", strands_leaving),
         ("large", diameter_mm),
     ],
 )
