@@ -20,7 +20,7 @@ from cbm_components import HybridCBM, create_backbone
 from cbm_components.errors import find_refusal
 
 BUNDLES = Path(__file__).parents[1] / "bundles"
-TASKS = ("lidc", "mass", "calc")
+TASKS = ("lidc", "mass", "calc", "ultrasound")
 NAN = float("nan")
 PLACED = nibabel.affines.from_matvec(np.eye(3), [2.5, -1.5, 0])  # 1 mm voxels, but no converter's default
 NODULE = (65.5, 45.5, -10)

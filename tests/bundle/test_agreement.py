@@ -9,7 +9,6 @@ import cbm_components
 from cbm_components.bundle.metadata import FORMAT_VERSION
 from cbm_components.bundle.recipe import OPTIONS, LocalOptions, Recipe
 from cbm_components.data.task.definition import shipped_task
-from cbm_components.shipped import TASKS as ALL_TASKS
 from cbm_components.yaml_files import read_yaml
 from tests.helpers import BUNDLES, TASKS, config_of
 
@@ -35,10 +34,10 @@ def test_the_bundles_differ_only_in_options_and_image_handling(name):
 
 @pytest.mark.parametrize("path", ["LICENSE", "configs/logging.conf"])
 def test_the_bundles_share_their_plain_files(path):
-    assert len({(BUNDLES / task / path).read_text() for task in ALL_TASKS}) == 1
+    assert len({(BUNDLES / task / path).read_text() for task in TASKS}) == 1
 
 
-@pytest.mark.parametrize("task", ALL_TASKS)
+@pytest.mark.parametrize("task", TASKS)
 def test_a_bundles_configs_describe_one_model(task):
     training, model = config_of(task), {*MODEL_OPTIONS, *CROP_OPTIONS[task], "network_def", "preprocessing"}
     for config in (config_of(task, "evaluate"), config_of(task, "inference")):
@@ -58,14 +57,14 @@ def test_a_bundles_metadata_describes_that_model(task):
     assert metadata["required_packages_version"] == {"cbm-components": cbm_components.__version__}
 
 
-@pytest.mark.parametrize("task", ALL_TASKS)
+@pytest.mark.parametrize("task", TASKS)
 def test_a_bundle_has_the_concepts_of_its_task_file_and_a_prior_for_each(task):
     prior = read_yaml(BUNDLES / task / "configs" / "manual_prior.yaml")
     assert config_of(task)["concepts"] == shipped_task(task).concept_names
     assert prior["concepts"].keys() == set(shipped_task(task).concepts)
 
 
-@pytest.mark.parametrize("task", ALL_TASKS)
+@pytest.mark.parametrize("task", TASKS)
 def test_every_plain_setting_is_checked(task):
     for name in {path.stem for path in (BUNDLES / task).glob("configs/*.json")} - {"metadata"}:
         plain = {key for key, value in config_of(task, name).items() if not isinstance(value, dict | list)}
@@ -92,7 +91,7 @@ def test_paper_json_holds_the_papers_settings(task, backbone, side, lambda_d):
     assert config_of(task, "paper").items() >= stated.items()
 
 
-@pytest.mark.parametrize("task", ALL_TASKS)
+@pytest.mark.parametrize("task", TASKS)
 def test_a_task_states_every_option_and_departs_from_the_defaults_only_where_tasks_differ(task):
     config, others = config_of(task), set().union(*CROP_OPTIONS.values()) - CROP_OPTIONS[task]
     assert Recipe.model_fields.keys() - config.keys() == others

@@ -1,4 +1,4 @@
-"""The weights that come with the three bundles."""
+"""The weights that come with the bundles."""
 
 import json
 import shutil
@@ -12,14 +12,23 @@ from tests.helpers import BUNDLES, TASKS, edit_manifest, evaluate, infer, read_r
 
 
 @pytest.mark.parametrize("task", TASKS)
-def test_a_task_loads_without_a_download_and_ignores_a_quarter_turn(task, monkeypatch):
+def test_a_task_loads_without_a_download_and_ignores_a_quarter_turn_or_a_mirror(task, monkeypatch):
     monkeypatch.setattr("timm.models._builder.load_pretrained", None)
     model = load_model(task)
     assert not model.bundle.metadata["trained_on_phantoms"]
     images = torch.rand(2, 1, *[model.preprocessing.image_size] * 2, generator=torch.Generator().manual_seed(0))
     with torch.no_grad():
         logits = model.network(images)
-        torch.testing.assert_close(model.network(images.rot90(1, [2, 3])), logits, atol=1e-3, rtol=0)
+        moved = images.flip(3) if task == "ultrasound" else images.rot90(1, [2, 3])
+        torch.testing.assert_close(model.network(moved), logits, atol=1e-3, rtol=0)
+
+
+def test_the_ultrasound_model_explains_a_real_lesion_from_its_mask(real_data, tmp_path, capsys):
+    folder = real_data / "breast-ultrasound" / "BrEaST-Lesions_USG-images_and_masks"
+    given = [str(folder / "case003.png"), "--mask", str(folder / "case003_tumor.png")]
+    main(["predict", "ultrasound", *given, "--report", "page.html", "--json"])
+    assert json.loads(capsys.readouterr().out)["malignancy"] < load_model("ultrasound").info.threshold
+    assert "Posterior features" in (tmp_path / "page.html").read_text()
 
 
 @pytest.mark.parametrize(

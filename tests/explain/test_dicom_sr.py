@@ -108,7 +108,7 @@ def test_a_report_needs_dicom_to_refer_to(nodule_model, pristine_cohort, tmp_pat
 def test_every_shipped_concept_has_words_and_a_code_of_its_own(task):
     terms = [load_model(task).info.term_for(name) for name in config_of(task)["concepts"]]
     coded = [attrgetter(term.code)(codes).value for term in terms if term.code]
-    assert len(set(coded)) == len(terms) - (task == "lidc")  # no code means "obvious"
+    assert len(set(coded)) == len(terms) - (task in ("lidc", "ultrasound"))  # none means obvious or heterogeneous
 
 
 def test_the_ultrasound_codes_are_from_dicoms_lists_for_a_breast_lesion():

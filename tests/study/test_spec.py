@@ -4,7 +4,7 @@ import pytest
 
 from cbm_components.study.design import Design
 from cbm_components.study.spec import EXPERIMENTS, read_spec
-from tests.helpers import BUNDLES, TASKS, refused
+from tests.helpers import BUNDLES, refused
 
 
 def spec_of(text, **overrides):
@@ -17,11 +17,17 @@ def test_a_task_alone_is_the_papers_two_figures():
     assert len({tuple(arm.options(0).items()) for arm in arms}) * 5 == 75
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", ["lidc", "mass", "calc"])
 def test_the_shipped_studies_hold_every_experiment(task):
     spec = read_spec(BUNDLES.parent / "studies" / f"{task}.yaml")
     assert (spec.task, spec.experiments) == (task, EXPERIMENTS)
-    assert all(getattr(Design(spec), name) for name in EXPERIMENTS)
+    assert (spec.prior, spec.settings) == ("data", {"drawings": "null"})
+    assert all(getattr(Design(spec, has_drawings=True), name) for name in EXPERIMENTS)
+
+
+def test_the_papers_recipe_has_the_papers_prior_unless_another_is_named():
+    texts = ("", "recipe: paper", "recipe: paper\nprior: manual")
+    assert [spec_of(f"task: mass\n{text}").prior for text in texts] == ["updated", "data", "manual"]
 
 
 def test_values_are_read_as_people_write_them():
