@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 import os
+import re
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -15,7 +16,8 @@ from typing import Any, TextIO
 
 from cbm_components.errors import InputError
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+# With any apostrophes before it, so that taking one off again always gives the text back. A number is no formula.
+_FORMULA = re.compile(r"(?!-[0-9]+(\.[0-9]+)?\Z)'*[=+\-@\t\r]")
 
 
 @contextmanager
@@ -101,12 +103,17 @@ def write_csv(stream: TextIO, columns: Sequence[str], rows: Iterable[Mapping[str
     """Write a table. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
     def inert(cell: Any) -> Any:
-        return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
     # Python 3.11 quotes a cell with a lone carriage return only if rows end in one too, so that one is cut afterwards.
     writer = csv.writer(SimpleNamespace(write=lambda row: stream.write(row.removesuffix("\r\n") + "\n")))
     writer.writerow(map(inert, columns))
     writer.writerows([inert(row[column]) for column in columns] for row in rows)
+
+
+def without_apostrophe(cell: str) -> str:
+    """The text that `write_csv` was given."""
+    return cell[1:] if cell.startswith("'") and re.match(r"'+[=+\-@\t\r]", cell) else cell
 
 
 def csv_text(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> str:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cbm_components.errors import InputError, listed, refuse_all
+from cbm_components.files import without_apostrophe
 from cbm_components.spelling import column_key
 
 # Numbers and quoted text are what differs between rows that fail for one cause.
@@ -115,7 +116,7 @@ def read_table(
                 f"row {number} has {len(record)} cells, and the header has {len(header)}. Give it one cell a column, "
                 f"blank ones too, and put quotation marks around a cell that holds {delimiter!r}.",
             )
-        rows[number] = dict(zip(header, record, strict=False))
+        rows[number] = dict(zip(header, map(without_apostrophe, record), strict=False))
     refuse_all(path, problems if keep_ragged else [*problems, *summarize_faults(ragged.values())])
     return Table(columns, rows, delimiter == ";", ragged, dict(zip(header, records[header_number - 1], strict=True)))
 

@@ -1,0 +1,84 @@
+"""A page with each reader's accuracy, with and without the model, and the readers' agreement."""
+
+import math
+from collections.abc import Mapping, Sequence
+from statistics import median
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from cbm_components import __version__
+from cbm_components.bundle.model_info import LEAST_POSITIVES, RESEARCH_ONLY
+from cbm_components.review.annotations import Annotations
+from cbm_components.review.reads import Reads
+from cbm_components.review.served import ServedModel
+from cbm_components.review.study.tables import Row, patient_key, read_cases
+from cbm_components.training.statistics import Bootstrap, Estimate
+
+_KINDS = ("blind", "assisted")
+
+
+def readers_page(
+    annotations: Annotations, served: ServedModel, scores: Mapping[str, float], agreement: Sequence[Row]
+) -> str:
+    """`scores` holds the served model's malignancy for each case."""
+    cohort, cases = annotations.cohort, read_cases(annotations)
+    readers = sorted({reader for by_reader in cases.values() for reader in by_reader})
+    patients = {cohort[case].patient_id for case in cases}
+    # A retraining has learned from the patients outside the test split too.
+    known = {one for one in patients if one in cohort.known or (served.run and cohort.roles[one] != "test")}
+    templates = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
+    templates.filters["estimate"] = _shown
+    return templates.get_template("readers.html").render(
+        readers=[
+            reader_accuracy(annotations, reader, {case: by[reader] for case, by in cases.items() if reader in by}, scores)
+            for reader in readers
+        ],
+        agreement=agreement,
+        served=served,
+        has_diagnoses=cohort.has_diagnoses,
+        known_patients=len(known),
+        least=LEAST_POSITIVES,
+        notice=RESEARCH_ONLY,
+        version=__version__,
+    )
+
+
+def reader_accuracy(
+    annotations: Annotations, reader: str, reads: Mapping[str, Reads], scores: Mapping[str, float]
+) -> dict[str, Any]:
+    """Every AUC of one reader is on the same cases: those with an estimate in both reads, if there are any."""
+    row: dict[str, Any] = {"reader": reader, "read": len(reads), "model": None, "gain": None}
+    estimates: dict[str, dict[str, float]] = {}
+    diagnoses = {case: diagnosis for case in reads if not math.isnan(diagnosis := _diagnosis(annotations, case))}
+    for kind in _KINDS:
+        given = {case: read for case, one in reads.items() if (read := getattr(one, kind))}
+        times = [read.seconds for read in given.values() if read.seconds is not None]
+        row |= {kind: None, f"{kind}_seconds": median(times) if times else None}
+        estimates[kind] = {c: one.malignancy for c, one in given.items() if one.malignancy is not None and c in diagnoses}
+    cases = sorted(estimates["blind"].keys() & estimates["assisted"].keys() or max(estimates.values(), key=len))
+    labels = np.array([diagnoses[case] for case in cases])
+    row |= {"malignant": int(labels.sum()), "benign": int((1 - labels).sum())}
+    if not (fewer := min(row["malignant"], row["benign"])):
+        return row
+    bootstrap = Bootstrap([patient_key(annotations, case) for case in cases])
+    for kind, values in {**estimates, "model": scores}.items():
+        if all(case in values for case in cases):
+            auc = bootstrap.auc(np.array([values[case] for case in cases]), labels)
+            row[kind] = auc if fewer >= LEAST_POSITIVES else auc.without_interval()
+    return row | {"gain": row["assisted"] - row["blind"]} if row["blind"] and row["assisted"] else row
+
+
+def _diagnosis(annotations: Annotations, case: str) -> float:
+    """A lesion is malignant if any of its views is."""
+    known = [view.labels[-1] for view in annotations.cohort.views(case) if not math.isnan(view.labels[-1])]
+    return max(known, default=math.nan)
+
+
+def _shown(estimate: Estimate | None) -> str:
+    if estimate is None:
+        return "\N{EN DASH}"
+    form = "+.3f" if estimate.is_difference else ".3f"
+    low, high = (format(end, form) for end in estimate.interval)
+    return format(estimate.value, form) + f" ({low} to {high})" * estimate.has_interval
