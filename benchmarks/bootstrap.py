@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.harness.timing import Stopwatch, print_time
-from cbm_components.study.statistics import Bootstrap
+from cbm_components.training.statistics import Bootstrap
 
 RESAMPLES = 2000
 LESIONS = (378, 3780)

@@ -9,8 +9,8 @@ from cbm_components import load_cohort, load_model
 from cbm_components.data.views import view_indices
 from cbm_components.model.pooling import pool_logits
 from cbm_components.study.scorer import Scores
-from cbm_components.study.statistics import Bootstrap
 from cbm_components.training.predictions import Predictions, fit_calibration
+from cbm_components.training.statistics import Bootstrap
 
 
 def main() -> None:

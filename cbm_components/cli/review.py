@@ -9,7 +9,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from cbm_components.cli.arguments import ALLOW_FLAGGED, AddCommand, add_flag, add_model
-from cbm_components.data.manifest import find_manifest
+from cbm_components.data.manifest import find_manifest, manifest_in_folder
+from cbm_components.data.table import read_table
 from cbm_components.errors import InputError
 from cbm_components.extras import require_package
 
@@ -21,15 +22,17 @@ def add_commands(add_command: AddCommand) -> None:
     review = add_command(
         "review",
         help="read, correct and retrain in a browser, on a MONAI Label server",
-        description=f"Serve a model and a manifest on {_LOOPBACK}. The page is at /review. For research use only.",
+        description=f"Serve a model and its images on {_LOOPBACK}. The page is at /review. For research use only.",
     )
     add_model(review)
     add = review.add_argument
-    add("data", metavar="DATA", type=Path, help="a manifest (CSV or .xlsx), or its folder")
+    add("data", metavar="DATA", type=Path, help="a manifest (CSV or .xlsx) or its folder, or a folder of images")
     add("--port", type=partial(_whole, 0, 65_535), default=8000, help="default: 8000; 0 takes any free one")
-    add("--store", metavar="DIR", type=Path, help="where reviews are kept (default: reviews, beside the manifest)")
+    add("--store", metavar="DIR", type=Path, help="where reviews are kept (default: reviews, in the data's folder)")
     add("--epochs", metavar="N", type=partial(_whole, 1, 100_000), help="for retraining (default: the bundle's)")
-    add("--export", metavar="DIR", type=Path, help="write the reviews there as a manifest, and start no server")
+    add(
+        "--export", metavar="DIR", type=Path, help="write a manifest and the readers' tables there, and start no server"
+    )
     add("--pixel_mm", metavar="MM", type=float, help="a pixel's width, for each row that states none")
     add_flag(review, *ALLOW_FLAGGED)
     review.set_defaults(run=_review)
@@ -42,19 +45,42 @@ def _whole(least: int, most: int, text: str) -> int:
 
 
 def _review(options: Namespace) -> None:
-    manifest = find_manifest(options.data)
-    store = options.store or manifest.parent / "reviews"
+    data = _find_data(options.data, options.model)
+    store = options.store or (data if data.is_dir() else data.parent) / "reviews"
     if not options.export:
-        _serve(options, manifest, store)
+        _serve(options, data, store)
         return
     from cbm_components.review.workspace import export_store
 
-    summary, command = export_store(options.model, manifest, store, options.export, options.pixel_mm)
-    print(summary, f"Exported to {options.export}. To train on it:", sep="\n", file=sys.stderr)
-    print(command)
+    summary, exported = export_store(options.model, data, store, options.export, options.pixel_mm)
+    print(summary, f"Exported to {options.export}: {', '.join(exported.files)}.", sep="\n", file=sys.stderr)
+    if exported.command:
+        print("To train on it:", file=sys.stderr)
+        print(exported.command)
+    else:
+        print("Its manifest cannot train a model yet:", *exported.missing, sep="\n  ", file=sys.stderr)
 
 
-def _serve(options: Namespace, manifest: Path, store: Path) -> None:
+def _find_data(data: Path, model: str) -> Path:
+    """A manifest, or a folder that has none. Downloads come with a table of their own, which is no manifest."""
+    if not data.is_dir() or manifest_in_folder(data):
+        return find_manifest(data)
+    try:
+        table = find_manifest(data)
+    except InputError:
+        return data.absolute()
+    from cbm_components.bundle.trained import TrainedBundle
+
+    key = TrainedBundle(model).task.layout.columns.get("case_id", ["case_id"])[0]
+    try:
+        read_table(table, key, keep_ragged=True, is_key="case_id".__eq__)
+    except InputError as error:
+        print(f"The folder's images are listed, since its table is no manifest: {error}", file=sys.stderr)
+        return data.absolute()
+    return table
+
+
+def _serve(options: Namespace, data: Path, store: Path) -> None:
     require_package("passlib", "review", f"Then run: {_INSTALL_MONAI_LABEL}")
     if not find_spec("monailabel"):
         raise InputError(f"cbm review needs MONAI Label, without its own requirements. Run: {_INSTALL_MONAI_LABEL}")
@@ -70,9 +96,9 @@ def _serve(options: Namespace, manifest: Path, store: Path) -> None:
         from cbm_components.review.workspace import Workspace
 
         settings = {name: getattr(options, name) for name in ("epochs", "pixel_mm", "allow_flagged")}
-        with closing(Workspace(options.model, manifest, store, **settings)) as workspace:
+        with closing(Workspace(options.model, data, store, **settings)) as workspace:
             server = create_server(workspace)
-            print(workspace.annotations.summary(), file=sys.stderr)
+            print(workspace.summary(), file=sys.stderr)
             if workspace.served.run:
                 print(f"Serving the accepted retraining in {workspace.served.root}.", file=sys.stderr)
             print(f"Open http://{_LOOPBACK}:{listener.getsockname()[1]}/review", flush=True)

@@ -179,10 +179,15 @@ class Model:
             return with_predictions(frame, bar, self.concepts, prefix, pooled=has_views(rows, self.concepts))
 
     def explain_rows(
-        self, rows: Iterable[Lesion | BadRow], *, batch_size: int = 32, cache_dir: str | Path | None = None
+        self,
+        rows: Iterable[Lesion | BadRow],
+        *,
+        batch_size: int = 32,
+        cache_dir: str | Path | None = None,
+        reader: LesionReader | None = None,
     ) -> Iterator[Explanation | BadRow]:
-        """Each row as a lesion by itself, whatever its `lesion_id`."""
-        reader = LesionReader(self.preprocessing, cache_dir)
+        """Each row as a lesion by itself, whatever its `lesion_id`. A `reader` may have its image open already."""
+        reader = reader or LesionReader(self.preprocessing, cache_dir)
 
         def read(lesion: Lesion) -> _Cropped:
             located = reader.locate(lesion)

@@ -37,7 +37,7 @@ class Annotations:
         self.last_saved: dict[str, str] = {}
         self._concepts = frozenset(cohort.concepts)
         self._reads: dict[str, dict[str, Reads]] = {}
-        self._sights: dict[tuple[str, str], set[str]] = {}
+        self._sights: dict[str, frozenset[tuple[str, str]]] = {}
         self._lock = threading.Lock()
         for review in store.latest():
             if cohort.holds(review.lesion, review.case_id):
@@ -45,7 +45,7 @@ class Annotations:
             elif review.answers:
                 self.set_aside.add(review.case_id)
         for sight in store.all(Sight):
-            self._sights.setdefault((cohort.case_of(sight.case_id), sight.reader), set()).add(sight.shown)
+            self._sights[cohort.case_of(sight.case_id)] = self.sights(sight.case_id) | {(sight.reader, sight.shown)}
         settlements = (one for one in store.all(Settlement) if cohort.holds(one.lesion, one.case_id))
         self._settlements = {cohort.case_of(one.case_id): one for one in settlements}
 
@@ -99,14 +99,17 @@ class Annotations:
 
     def note_sight(self, case_id: str, reader: str, shown: str) -> None:
         """Call this before sending a reader any answer that is not their own."""
-        key = self.cohort.case_of(case_id), reader
         with self._lock:
-            if shown not in self._sights.get(key, ()):
+            if (reader, shown) not in self.sights(case_id):
                 self.store.add(*(Sight(view, reader, shown) for view in self.cohort.view_ids(case_id)))
-                self._sights.setdefault(key, set()).add(shown)
+                self._sights[self.cohort.case_of(case_id)] = self.sights(case_id) | {(reader, shown)}
+
+    def sights(self, case_id: str) -> frozenset[tuple[str, str]]:
+        """Each reader who was sent answers for the case, and whose those were."""
+        return self._sights.get(self.cohort.case_of(case_id), frozenset())
 
     def is_blind(self, case_id: str, reader: str) -> bool:
-        return (self.cohort.case_of(case_id), reader) not in self._sights and self.reads(case_id, reader).is_blind
+        return all(name != reader for name, _ in self.sights(case_id)) and self.reads(case_id, reader).is_blind
 
     def settle(self, case_id: str, reader: str, changes: Mapping[str, float | None]) -> None:
         """Make these the case's labels, whatever its readers say. None takes one back."""

@@ -96,12 +96,15 @@ class Cohort:
         self._views = {name: names for names in group_views(ids) for name in names}
         self.roles = {lesion.patient_id: "train" for lesion in self.lesions.values()}
         self.has_diagnoses = any(not math.isnan(lesion.labels[-1]) for lesion in self.lesions.values())
+        self._draw = fold, record, cache
         if self.has_diagnoses:
-            self._divide(fold, record, cache)
+            self.known = record.known_patients(self._divide())
 
     def __getitem__(self, case_id: str) -> Lesion:
         if case_id not in self.lesions:
-            remedy = "Add a lesion to that image first." if case_id in self.images else "Give a case_id of the datastore."
+            remedy = (
+                "Add a lesion to that image first." if case_id in self.images else "Give a case_id of the datastore."
+            )
             raise NotFoundError(f"No lesion is called {case_id!r:.200}. {remedy}")
         return self.lesions[case_id]
 
@@ -138,6 +141,11 @@ class Cohort:
             return False
         return identity in self.former.get(case_id, ()) or is_about(identity, self.lesions[case_id])
 
+    def divide_again(self) -> None:
+        """Marks can change the folds that training draws, as when a patient's one lesion is none."""
+        if self.has_diagnoses and self.former and self.kept():
+            self._divide()
+
     def _as_row(self, image: ListedImage, pixel_mm: float | None) -> Lesion:
         names: dict[str, Any] = {"case_id": image.name, "patient_id": image.patient_id or image.name}
         labels = (math.nan,) * (len(self.concepts) + 1)
@@ -156,22 +164,21 @@ class Cohort:
             if not cells.get("patient_id"):
                 self.unnamed.add(lesion.case_id)
 
-    def _divide(self, fold: int, record: LeakageRecord, cache: Path | None) -> None:
+    def _divide(self) -> list[LesionSummary]:
         """Give each patient a role, and each lesion a split, so that an export states the one that was used here."""
-        lesions = list(self.lesions.values())
+        (fold, record, cache), lesions = self._draw, self.kept()
         summaries = _summaries(lesions, cache) if record.used else {}
         cases = [
             summaries.get(one.case_id) or LesionSummary(one.case_id, one.patient_id, one.split, "", False)
             for one in lesions
         ]
-        self.known = record.known_patients(cases)
         if cases[0].split is None:
             test = held_out_patients(cases, self.seed, record)
             cases = [replace(case, split="test" if case.patient_id in test else "train") for case in cases]
             self.lesions = {case.case_id: replace(self[case.case_id], split=case.split) for case in cases}
-        self.roles = draw_roles(
-            cases, [lesion.labels[-1] for lesion in lesions], seed=self.seed, fold=fold, record=record
-        )
+        diagnoses = [lesion.labels[-1] for lesion in lesions]
+        self.roles = self.roles | draw_roles(cases, diagnoses, seed=self.seed, fold=fold, record=record)
+        return cases
 
 
 def _with_patients(table: Table) -> Table:

@@ -12,7 +12,7 @@ import yaml
 from cbm_components.bundle.trained import TrainedBundle
 from cbm_components.data.flags import WARNING_COLUMN
 from cbm_components.data.manifest import BOX, CENTER, MANIFEST, Lesion
-from cbm_components.errors import InputError
+from cbm_components.data.splits import FOLDS, malignancy_by_patient
 from cbm_components.files import csv_text, write_text
 from cbm_components.review.annotations import Annotations
 from cbm_components.review.cohort import Cohort
@@ -26,16 +26,36 @@ _KINDS = ("benign", "malignant")
 
 def export_reviews(
     folder: Path, annotations: Annotations, bundle: TrainedBundle, find_warnings: Callable[[], Mapping[str, str]] = dict
-) -> str:
-    """Write every lesion and the prior into `folder`, and return the command that trains on them."""
-    if taken := [name for name in (MANIFEST, PRIOR) if (folder / name).exists()]:
-        raise InputError(f"{folder / taken[0]} exists. Export into a new folder.")
+) -> str | None:
+    """Write every lesion and the prior into `folder`. Returns the command that trains on them, if they can train."""
     cohort, warnings = annotations.cohort, find_warnings()
     write_prior(folder, annotations, bundle)
-    write_manifest(folder, cohort, list(map(annotations.labeled, cohort.lesions.values())), warnings)
+    write_manifest(folder, cohort, list(map(annotations.labeled, cohort.kept())), warnings)
+    if missing_for_training(cohort):
+        return None
     options = {"config_file": bundle.root.absolute() / "configs" / "train.json", **training_options(folder, bundle)}
     words = [word for name, value in options.items() for word in (f"--{name}", str(value))]
     return command_line(["python", "-m", "monai.bundle", "run", "training", *words])
+
+
+def missing_for_training(cohort: Cohort) -> list[str]:
+    """What must be filled in before these lesions can train a model, as sentences."""
+    lesions, missing = cohort.kept(), []
+    if unnamed := sum(not cohort.patient_of(lesion) for lesion in lesions):
+        missing.append(
+            f"{unnamed:,} of {len(lesions):,} rows have no patient_id. Fill it in, so that no patient can be in both "
+            "training and test."
+        )
+    if not cohort.has_diagnoses:
+        return [*missing, "No lesion has a diagnosis. Fill in malignant, with 1 or 0."]
+    outside = cohort.with_role("train", "validation")
+    kinds = [*malignancy_by_patient([one.patient_id for one in outside], [one.labels[-1] for one in outside]).values()]
+    if min(malignant := kinds.count(True), benign := kinds.count(False)) < FOLDS:
+        missing.append(
+            f"Outside the test split, {malignant} patients have a malignant lesion and {benign} have none. Give at "
+            f"least {FOLDS} patients of each kind."
+        )
+    return missing
 
 
 def training_options(folder: Path, bundle: TrainedBundle) -> dict[str, Any]:
@@ -57,12 +77,13 @@ def write_manifest(folder: Path, cohort: Cohort, lesions: Sequence[Lesion], warn
     rows: list[dict[str, Any]] = [
         {
             "case_id": lesion.case_id,
-            "patient_id": lesion.patient_id,
-            "image": _path_from(base, lesion.image),
+            "patient_id": cohort.patient_of(lesion),
+            "lesion_id": lesion.lesion_id or None,
+            "image": path_from(base, lesion.image),
             **dict(zip(CENTER, (not lesion.mask and lesion.center) or [None] * 3, strict=True)),
             "series_uid": lesion.series_uid,
             **dict(zip(BOX, (not lesion.mask and lesion.box) or [None] * 4, strict=True)),
-            "mask": lesion.mask and _path_from(base, lesion.mask),
+            "mask": lesion.mask and path_from(base, lesion.mask),
             "mask_label": lesion.mask_label,
             "pixel_mm": lesion.pixel_mm,
             "split": lesion.split,
@@ -93,7 +114,7 @@ def write_prior(folder: Path, annotations: Annotations, bundle: TrainedBundle) -
     write_text(folder / PRIOR, yaml.safe_dump({"concepts": entries}, sort_keys=False, allow_unicode=True))
 
 
-def _path_from(folder: Path, path: Path) -> str:
+def path_from(folder: Path, path: Path) -> str:
     """With the leading dot, no path looks like a formula. On Windows, none leads to another drive."""
     path = path.parent.resolve() / path.name
     return f"./{os.path.relpath(path, folder)}" if path.drive == folder.drive else str(path)

@@ -69,7 +69,9 @@ def list_images(folder: Path, modality: Modality, cache: Path | None = None) -> 
             fitting = [one for one in known[key]["images"] if _is_read_by(modality, one["modality"])]
             images += _named(folder, place, fitting)
     if unreadable:
-        logger.warning("%d files cannot be read as DICOM, and are passed over: %s.", len(unreadable), listed(unreadable))
+        logger.warning(
+            "%d files cannot be read as DICOM, and are passed over: %s.", len(unreadable), listed(unreadable)
+        )
     if not images:
         wanted = "scan" if wants_scans else "picture"
         raise InputError(f"{folder} holds no manifest, and no {wanted} that this model reads. Check the folder.")

@@ -33,8 +33,8 @@ def markups_text(lesions: Iterable[Lesion], descriptions: Mapping[str, str]) -> 
     return json_text({"@schema": _SCHEMA, "markups": [markup]})
 
 
-def write_markups(folder: Path, lesions: Iterable[Lesion], descriptions: Mapping[str, str]) -> bool:
-    """A file for each scan, under its name and laid out as the scans are. Returns whether there was any."""
+def write_markups(folder: Path, lesions: Iterable[Lesion], descriptions: Mapping[str, str]) -> None:
+    """A file for each scan, under its name and laid out as the scans are."""
     by_scan = defaultdict(list)
     for lesion in lesions:
         if lesion.center:
@@ -43,4 +43,3 @@ def write_markups(folder: Path, lesions: Iterable[Lesion], descriptions: Mapping
     shared = os.path.commonpath([path.parent for path in by_scan]) if by_scan else ""
     for path, found in by_scan.items():
         write_text(folder / path.relative_to(shared), markups_text(found, descriptions))
-    return bool(by_scan)

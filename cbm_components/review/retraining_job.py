@@ -16,10 +16,10 @@ from ignite.engine import State
 from cbm_components.bundle.trained import TrainedBundle
 from cbm_components.errors import find_refusal, first_line
 from cbm_components.explain.model import Model
-from cbm_components.files import json_text, write_text
+from cbm_components.files import json_text, read_json, write_text
 from cbm_components.model.allocator import reuse_freed_memory
 from cbm_components.review.export import training_options
-from cbm_components.review.retraining import BUNDLE, LOG, OUTCOME, PROGRESS
+from cbm_components.review.retraining import BUNDLE, JOB, LOG, OUTCOME, PROGRESS
 from cbm_components.review.store import now
 from cbm_components.training.predictions import Predictions
 from cbm_components.training.train import open_training_config, train
@@ -67,13 +67,13 @@ def _train_and_compare(folder: Path, original: Path, served: Model, epochs: int)
     _report(folder, "Comparing the two models", 1)
     validation = new.bundle.select(cohort, "validation")
     # Once the manifest has changed, an accepted retraining may have trained on patients who now validate.
-    fair = validation.of_patients(
-        validation.patients - served.bundle.leakage_record().trained_patients(cohort.cases, cohort.diagnoses)
-    )
+    trained = served.bundle.leakage_record().trained_patients(cohort.cases, cohort.diagnoses)
+    fair = validation.of_patients(validation.patients - trained - set(read_json(folder / JOB)["moved_patients"]))
     comparison: dict[str, Any] = {"lesions": len(fair), "lesions_with_concepts": int(fair.is_annotated.sum())}
     for name, model in (("served", served), ("new", new)):
         scores = Predictions.of(model.network, fair, "Comparing").scores(model.info.threshold)
         comparison[name] = {key: scores[key] for key in ("diagnosis_auc", "concept_auc", "concept_aucs", "caution")}
+        comparison |= {key: scores[key] for key in ("concept_positives", "malignant_lesions")}
     return comparison
 
 

@@ -2,40 +2,49 @@
 
 import copy
 import threading
-from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 
 from cbm_components.bundle.metadata import MODEL
 from cbm_components.data.images import naming
 from cbm_components.data.manifest import BadRow, Lesion
-from cbm_components.data.reading import LesionReader
 from cbm_components.errors import InputError
 from cbm_components.explain.explanation import Explanation
 from cbm_components.explain.model import load_model
 from cbm_components.explain.saliency import concept_saliency, saliency_overlay
 from cbm_components.files import file_digest
+from cbm_components.review.images import OpenImages
 
 
 class ServedModel:
-    """A trained bundle, open for a session of reading.
+    """A trained bundle, open for a session of reading. It shares `images` with a model that it was retrained from.
 
     Attributes:
         id: The start of the SHA-256 of its weights, which every review records.
         run: The retraining that made it, or 0.
     """
 
-    def __init__(self, bundle: str | Path, run: int = 0) -> None:
+    def __init__(self, bundle: str | Path, run: int = 0, images: OpenImages | None = None) -> None:
         self.model = load_model(bundle)
         if not self.model.concepts:
             raise InputError(f"{bundle} is a black box, with no concept to review. Use a hybrid or standard model.")
         self.run = run
         self.root = self.model.bundle.root.absolute()
         self.id = file_digest(self.root / MODEL)[:12]
-        self.reader = LesionReader(self.model.preprocessing)
-        self.explain = lru_cache(4096)(self._explain)
+        self.reader = images or OpenImages(self.model.preprocessing)
+        self.terms = {name: self.model.info.term_for(name) for name in self.model.concepts}
+        self._explained = lru_cache(4096)(self._explain)
+        self._lock_for = lru_cache(1024)(lambda row: threading.Lock())
         self._overlays = lru_cache(32)(self._draw_overlays)
         self._drawing = threading.Lock()
+
+    def explain(self, *views: Lesion) -> Explanation:
+        """A lesion, from the pooled concepts of its views. A row that is being explained already is waited for."""
+        explanations = []
+        for view in views:
+            with self._lock_for(view):
+                explanations.append(self._explained(view))
+        return explanations[0].pooled_with(*explanations[1:])
 
     def overlays(self, lesion: Lesion) -> dict[str, str]:
         """Each concept's saliency map over the model's crop, as a data URI. One lesion is drawn at a time."""
@@ -43,11 +52,10 @@ class ServedModel:
             return self._overlays(lesion)
 
     def _explain(self, lesion: Lesion) -> Explanation:
-        (result,) = self.model.explain_rows([lesion])
+        (result,) = self.model.explain_rows([lesion], reader=self.reader)
         if isinstance(result, BadRow):
             raise InputError(result.problem)
-        # Or each kept explanation would keep its whole image.
-        return replace(result, open_image=partial(self.reader.open, lesion.image, result.lesion.series_uid))
+        return result
 
     def _draw_overlays(self, lesion: Lesion) -> dict[str, str]:
         with naming(lesion.image):

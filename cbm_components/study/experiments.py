@@ -11,7 +11,7 @@ from cbm_components.bundle.recipe import PRIOR_SOURCES
 from cbm_components.data.dataset import LesionDataset
 from cbm_components.study.design import Arm, Design
 from cbm_components.study.scorer import Scores, StudyScorer
-from cbm_components.study.statistics import Estimate
+from cbm_components.training.statistics import Estimate
 
 Rows = list[dict[str, Any]]
 

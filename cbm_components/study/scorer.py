@@ -21,8 +21,8 @@ from cbm_components.spelling import column_key
 from cbm_components.study.design import Arm
 from cbm_components.study.grid import Grid
 from cbm_components.study.jobs import Job
-from cbm_components.study.statistics import Bootstrap, Estimate
 from cbm_components.training.start import leakage_record_of
+from cbm_components.training.statistics import Bootstrap, Estimate
 
 COMMON_FROM = 10  # test positives
 LEAST_PATIENTS = 10  # with a concept, and without, for its AUC to have an interval

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from cbm_components.study.report.answer import annotation_verdict, marginal_gains, verdict
-from cbm_components.study.statistics import Estimate
+from cbm_components.training.statistics import Estimate
 
 LINE = Estimate(np.full(102, 0.6))
 

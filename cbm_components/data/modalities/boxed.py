@@ -1,6 +1,5 @@
 """What all kinds of picture share: a lesion is a box, which is shown and coded in the same way."""
 
-import math
 from abc import abstractmethod
 from dataclasses import dataclass
 
@@ -9,6 +8,7 @@ from PIL import Image
 
 from cbm_components.data.boxes import GIVE_BOX, locate_box
 from cbm_components.data.images import Picture
+from cbm_components.data.images.dicom_mammogram import spacing_in_breast
 from cbm_components.data.images.image import by_channel
 from cbm_components.data.location import Location
 from cbm_components.data.modalities.base import Modality, Region
@@ -18,7 +18,6 @@ from cbm_components.errors import InputError
 Edges = tuple[int, int, int, int]
 
 _LOCATOR_SIDE = 40  # too few pixels to read a name that is printed on the film
-_LONGEST_SIDE = 2048
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,18 +44,16 @@ class BoxCrop(Modality):
         )
 
     def review_plane(self, picture: Picture, location: Location, index: int | None = None) -> Plane:
-        """The lesion's box, with as much again on every side."""
+        """The whole picture, in a window that suits the lesion."""
         (left, top, right, bottom), shown = self._edges(picture, location), self._shown(picture, location)
         inside, side = shown[top:bottom, left:right], max(right - left, bottom - top)
-        x, y = max(0, left - side), max(0, top - side)
-        region = shown[y : bottom + side, x : right + side]
-        shrink = math.ceil(max(region.shape) / _LONGEST_SIDE)
         lowest, highest = (0, picture.white) if shown.ndim == 3 else (float(inside.min()), float(inside.max()))
         return Plane(
-            by_channel(region, lambda image: image.reduce(shrink)),
-            [shrink, 0, 0, shrink, x, y],
+            shown,
+            [1, 0, 0, 1, 0, 0],
             [(left + right) / 2, (top + bottom) / 2, side],
             {"level": (lowest + highest) / 2, "width": highest - lowest or 1},
+            unit_mm=_pixel_sides(picture, location),
         )
 
     def dicom_region(self, picture: Picture, location: Location) -> Region | None:
@@ -83,6 +80,13 @@ class BoxCrop(Modality):
         top, left = (self.image_size - height) // 2, (self.image_size - width) // 2
         square[:, top : top + height, left : left + width] = np.moveaxis(np.atleast_3d(small), -1, 0)
         return square
+
+
+def _pixel_sides(picture: Picture, location: Location) -> list[float] | None:
+    """A pixel's width and height in the patient, in millimeters. A stated `pixel_mm` comes before the file's."""
+    spacing = spacing_in_breast(picture.frame) if picture.frame else None
+    width = location.pixel_mm or (picture.pixel_mm if spacing is None else spacing[1])
+    return [float(width), float(width if spacing is None else width * spacing[0] / spacing[1])] if width else None
 
 
 def refuse_point(location: Location) -> None:

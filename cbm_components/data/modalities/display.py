@@ -2,11 +2,13 @@
 
 import base64
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
+
+from cbm_components.data.images.image import by_channel
 
 VIEW_SIDE = 384
 _MARK = (255, 196, 0)
@@ -31,16 +33,27 @@ class Plane:
         placement: From a pixel's column and row to the world's x and y, in the order of a canvas transform.
         crop: The center and side of the square that the model sees, and its height if it is stretched.
         window: The level and width to start with.
-        stack: For a scan, this slice's `index` from the feet, the `lesion`'s, their `count`, and its `z`.
+        stack: For a scan, this slice's `index` from the feet, the `lesion`'s, their `count`, and its `z` at
+            the lesion. Its `height` at any x and y is the product of these three numbers with (x, y, 1).
         unit: That of the values, if they mean the same in every image.
+        unit_mm: The millimeters that a step of 1 in the world's x, and in its y, measures, if that is known.
     """
 
     pixels: np.ndarray
     placement: list[float]
-    crop: list[float]
+    crop: list[float] | None
     window: dict[str, Any]
-    stack: dict[str, float] | None = None
+    stack: dict[str, Any] | None = None
     unit: str = ""
+    unit_mm: list[float] | None = None
+
+    def part(self, region: tuple[int, ...], shrink: int = 1) -> "Plane":
+        """The pixels in a left, top, right and bottom, with each square of `shrink` by `shrink` averaged."""
+        left, top, right, bottom = region
+        pixels, steps = self.pixels[top:bottom, left:right], np.reshape(self.placement, (3, 2))
+        placement = [*(shrink * steps[:2]).flat, *([left, top, 1] @ steps)]
+        small = by_channel(pixels, lambda image: image.reduce(shrink)) if shrink > 1 else pixels
+        return replace(self, pixels=small, placement=list(map(float, placement)))
 
     def packed(self) -> tuple[dict[str, Any], bytes]:
         """A description, and a 16-bit level for each pixel or each of its colors: `lowest` + `step` x level."""

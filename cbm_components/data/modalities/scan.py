@@ -94,15 +94,18 @@ class ScanCrop(Modality):
         origin = np.array([*start[:2], volume.slice_positions[start[2]]])
         steps = volume.affine[:2, :3] * [1, 1, volume.last[2] / (volume.shape[2] - 1) if volume.shape[2] > 1 else 1]
         corner = volume.to_patient(origin)[:2] - (steps[:, across] + steps[:, down]) / 2
-        z = volume.to_patient(np.where(np.arange(3) == axis, origin, center))[2]
+        x, y, z = volume.to_patient(np.where(np.arange(3) == axis, origin, center))
+        rise = np.linalg.lstsq(volume.affine[:2, [across, down]].T, volume.affine[2, [across, down]])[0]
+        place = {"index": index, "lesion": lesion_index, "count": len(upward), "z": float(z)}
         window, unit = self._window(volume)
         return Plane(
             voxels.T,
             np.concatenate([steps[:, across], steps[:, down], corner]).tolist(),
             [*volume.to_patient(center)[:2].tolist(), self.crop_mm],
             window,
-            {"index": index, "lesion": lesion_index, "count": len(upward), "z": float(z)},
+            {**place, "height": [*rise.tolist(), float(z - rise @ [x, y])]},
             unit,
+            [1, 1],
         )
 
     def dicom_region(self, volume: Volume, location: Location) -> Region | None:

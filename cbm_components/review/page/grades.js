@@ -16,6 +16,8 @@ function levelsByKey(concept) {
   return new Map([own, places].flatMap((keys) => keys.map((key, index) => [key, concept.answers[index][1]])));
 }
 
+export const isGradeKey = (concept, key) => levelsByKey(concept).has(key);
+
 let last = {};
 
 // What a key means for the grade of lesion `id`, or null. A name such as 10 takes two keys, so 1 is not yet final.

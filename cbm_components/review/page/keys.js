@@ -1,5 +1,6 @@
 // Every command, by its key or by a button's data-command.
 import { element, notify, showSheet } from "./dom.js";
+import { isBusy, inTurn } from "./turns.js";
 
 // Each row: the keys as the help shows them, their meaning, and each key's command with its arguments.
 const ANSWER_KEYS = [
@@ -11,16 +12,22 @@ const ANSWER_KEYS = [
   ["C, Space", "Confirm the model’s answer; on a grade with a C, only Space does", { c: ["confirm"], " ": ["confirm"] }],
   ["Shift+C", "Confirm it for every unanswered concept", { C: ["confirmRest"] }],
   ["Shift+A", "Every unanswered concept is absent", { A: ["restAbsent"] }],
-  ["Backspace", "Take the answer back", { Backspace: ["clear"], Delete: ["clear"] }],
+  ["Backspace", "Take back the answer just typed, or else the selected one", { Backspace: ["clear"], Delete: ["clear"] }],
   ["Z", "Undo, in earlier lesions too", { z: ["undo"] }],
-  ["Enter", "The next lesion to read", { Enter: ["next"] }],
+  ["V, Shift+V", "Your estimate of malignancy, and your comment", { v: ["write", "estimate"], V: ["write", "comment"] }],
+  ["Enter", "The next lesion to read. In a study, hand this read in", { Enter: ["next"] }],
   ["F", "Go to the concept to check first", { f: ["checkFirst"] }],
   ["M", "The selected concept’s saliency map", { m: ["map"] }],
   ["B", "Blind mode", { b: ["blind"] }],
-  ["H", "This lesion’s history", { h: ["history"] }],
+  ["H", "The readers side by side, and this lesion’s history", { h: ["history"] }],
+  ["G, Shift+G", "Add a lesion, or move this one", { g: ["tool", "add"], G: ["tool", "move"] }],
+  ["Shift+X", "This is no lesion; or it is one after all", { X: ["noLesion"] }],
+  ["Shift+R", "The ruler", { R: ["tool", "ruler"] }],
+  ["Escape", "Put the tool down, and close what is open", { Escape: ["escape"] }],
   ["/", "Find a lesion", { "/": ["search"] }],
   ["S, O", "The worklist’s filter, and its order", { s: ["cycle", "filter"], o: ["cycle", "strategy"] }],
   ["T, E, N", "Retrain, export, change the reader’s name", { t: ["training"], e: ["export"], n: ["reader"] }],
+  ["Shift+S", "The reader study", { S: ["study"] }],
   ["?", "These keys", { "?": ["help"] }],
 ];
 // These may be held down.
@@ -34,6 +41,7 @@ const MOVE_KEYS = [
     ShiftArrowLeft: ["window", -0.1, 0], ShiftArrowRight: ["window", 0.1, 0], ShiftArrowUp: ["window", 0, -0.05], ShiftArrowDown: ["window", 0, 0.05],
   }],
   ["W", "The next window preset", { w: ["preset"] }],
+  ["Shift+F, Shift+O", "The whole image, and its own pixels", { F: ["whole"], O: ["ownPixels"] }],
   ["R", "Reset the view", { r: ["reset"] }],
 ];
 const bindingsOf = (rows) => new Map(rows.flatMap(([, , keys]) => Object.entries(keys)));
@@ -48,30 +56,37 @@ function help() {
   showSheet("Keys", element("div", { className: "keys" }, ...lines));
 }
 
-export function bindCommands(commands) {
+// `commands.inOrder` wait for their turn, and `commands.atOnce` do not. `commands.grade` has the first claim on a letter.
+export function bindCommands({ inOrder, atOnce, grade }) {
   const [once, held] = [bindingsOf(ANSWER_KEYS), bindingsOf(MOVE_KEYS)];
-  const run = async (name, ...values) => {
+  const run = (name, ...values) => ({ ...inOrder, ...atOnce, help }[name](...values));
+  const start = async ([name, ...values], letter) => {
+    const pressedAt = performance.now();
+    const command = () => (letter && grade(letter, name)) || (name && run(name, ...values, ...(name === "next" ? [pressedAt] : [])));
+    if (!name || name in inOrder) return inTurn(command, { typed: true });
     try {
-      await { ...commands, help }[name](...values);
+      if (letter && !isBusy() && grade(letter, name)) return undefined;
+      return await run(name, ...values);
     } catch (error) {
-      notify(error.message);
+      return notify(error.message);
     }
   };
   addEventListener("keydown", (event) => {
     const key = keyOf(event);
     // The focus lingers for a moment in a dialog that has just closed.
-    const isForControl = event.target.matches(["Enter", " "].includes(key) ? "input, select, button" : "input, select") && !event.target.closest("dialog");
+    const isForControl = event.target.matches(["Enter", " "].includes(key) ? "input, button" : "input") && !event.target.closest("dialog");
     const isForBrowser = event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z");
     if (isForControl || isForBrowser || document.querySelector("dialog[open]")) return;
     const command = held.get(key) ?? once.get(key);
-    // Shift+A and Shift+C are about the whole lesion, whichever row is selected.
-    const mayBeGrade = key.length === 1 && !event.ctrlKey && !event.metaKey && !(command && /[A-Z]/.test(key));
-    if (mayBeGrade && !event.repeat && commands.grade(key.toLowerCase())) return event.preventDefault();
-    if (!command) return;
+    // With Shift, a letter is about the whole lesion, whichever row is selected.
+    const mayBeGrade = key.length === 1 && !event.ctrlKey && !event.metaKey && !event.repeat && !(command && /[A-Z]/.test(key));
+    if (!command && !mayBeGrade) return;
     event.preventDefault();
-    if (!event.repeat || held.has(key)) run(...command);
+    // A list that was opened and closed again keeps the focus, and would take the key for one of its options.
+    if (event.target.matches("select")) event.target.blur();
+    if (!event.repeat || (held.has(key) && !isBusy())) start(command ?? [], mayBeGrade && key.toLowerCase());
   });
-  for (const button of document.querySelectorAll("[data-command]")) button.onclick = () => run(button.dataset.command);
+  for (const button of document.querySelectorAll("[data-command]")) button.onclick = () => start(button.dataset.command.split(" "));
   // A click leaves the focus on no button, or Enter would press it again.
   addEventListener("mousedown", (event) => {
     if (!event.target.closest("button") || event.target.closest("dialog")) return;

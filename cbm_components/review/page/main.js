@@ -1,69 +1,88 @@
-// Asks who is reading, and wires the page's parts together.
-import * as api from "./api.js";
+// Wires the page's parts together.
+import * as answering from "./answering.js";
+import { next, open, reopen } from "./cases.js";
+import * as compare from "./compare.js";
 import { byId, notify } from "./dom.js";
+import { showExport } from "./export.js";
+import "./frame.js";
 import { bindCommands } from "./keys.js";
-import { Reading } from "./reading.js";
-import { showExport, showHistory } from "./sheets.js";
+import * as marking from "./marking.js";
+import { buildPanel, drawPanel } from "./panel.js";
+import { toggleMap } from "./saliency.js";
+import { keepRefreshing, onChange, refresh, session, setBlind } from "./session.js";
+import * as signin from "./signin.js";
+import * as study from "./study.js";
 import * as training from "./training.js";
-import * as viewer from "./viewer.js";
+import { inTurn } from "./turns.js";
+import * as viewer from "./viewer/index.js";
 import * as worklist from "./worklist.js";
 
-// Each tab asks once, so that on a shared computer nobody reads under the last reader's name unawares.
-async function signIn() {
-  byId("name").value = localStorage.reader ?? "";
-  while (!sessionStorage.reader) {
-    byId("sign-in").returnValue = "";
-    byId("sign-in").showModal();
-    await new Promise((resolve) => (byId("sign-in").onclose = resolve));
-    if (!byId("sign-in").returnValue) continue;
-    localStorage.reader = sessionStorage.reader = byId("name").value.trim();
-    sessionStorage.blind = byId("start-blind").checked;
-  }
-  return (byId("reader").textContent = sessionStorage.reader);
+const clicked = (command) => (...values) => inTurn(() => command(...values), { typed: true });
+// While the readers are side by side, the concepts are out of sight, and no key answers them.
+const inSight = (command) => (...values) => !compare.isOpen() && command(...values);
+const ANSWERS = ["presence", "none", "unsure", "confirm", "confirmRest", "restAbsent", "clear", "undo"];
+
+const inOrder = {
+  ...Object.fromEntries(ANSWERS.map((name) => [name, inSight(answering[name])])),
+  next: (pressedAt) => (compare.isOpen() ? inOrder.neighbor(1) : answering.finish(pressedAt)),
+  neighbor: (step) => worklist.neighbor(step) && open(worklist.neighbor(step)),
+  select: answering.select,
+  checkFirst: answering.selectCheckFirst,
+  noLesion: marking.toggleNoLesion,
+  history: compare.toggle,
+  export: showExport,
+  blind() {
+    if (session.study) throw new Error("While a study runs, it decides which reads are blind.");
+    setBlind(!session.wantsBlind);
+    return reopen();
+  },
+};
+
+const atOnce = {
+  write: (id) => byId(id).select(),
+  search: () => byId("search").select(),
+  cycle: worklist.cycle,
+  training: training.open,
+  study: study.open,
+  reader: signin.ask,
+  map: toggleMap,
+  ...viewer.commands,
+  escape() {
+    notify();
+    viewer.commands.tool(null);
+    if (compare.isOpen()) compare.toggle();
+  },
+};
+
+// A grade's letter, typed once too often, must not end a blind read or start an export.
+const grade = inSight((letter, command) => answering.grade(letter) || (!ANSWERS.includes(command) && answering.echoesGrade(letter)));
+
+// What another reader, or a restart of the server, has changed.
+function catchUp(isStale) {
+  if (session.reader && session.id) inTurn(() => isStale() && reopen());
 }
 
-function commandsOf(reading) {
-  return {
-    presence: (value, keepsOthers) => reading.answerPresence(value, keepsOthers),
-    grade: (key) => reading.typeGrade(key),
-    none: () => reading.answerNone(),
-    unsure: () => reading.answerUnsure(),
-    confirm: () => reading.confirmSelected(),
-    confirmRest: () => reading.confirmRest(),
-    restAbsent: () => reading.restAbsent(),
-    clear: () => reading.clearSelected(),
-    undo: () => reading.undo(),
-    next: () => reading.next(),
-    neighbor: (step) => worklist.neighbor(step) && reading.open(worklist.neighbor(step)),
-    select: (step) => reading.select(step),
-    checkFirst: () => reading.selectCheckFirst(),
-    map: () => reading.toggleMap(),
-    blind: () => reading.toggleBlind(),
-    history: () => reading.id && showHistory(reading.id, reading.model.sections, reading.isBlind && reading.reader),
-    search: () => byId("search").select(),
-    cycle: worklist.cycle,
-    training: training.open,
-    export: showExport,
-    reader() {
-      sessionStorage.clear();
-      location.reload();
-    },
-    scroll: viewer.scroll,
-    zoom: viewer.zoom,
-    pan: viewer.pan,
-    window: viewer.adjustWindow,
-    preset: viewer.nextPreset,
-    reset: viewer.reset,
-  };
-}
+onChange(["model"], () => {
+  buildPanel({ onSelect: clicked(answering.selectConcept), onAnswer: clicked(answering.click), onGroupAnswer: clicked(answering.clickGroup) });
+  catchUp(() => true);
+});
+onChange(["open"], () => session.open && drawPanel());
+onChange(["marks"], () => catchUp(() => session.open?.marks < session.marks));
+onChange(["study"], () => session.reader && inTurn(() => (session.study ? next().catch(reopen) : reopen())));
+onChange(["isConnected"], () => {
+  if (!session.isConnected || !session.reader) return;
+  notify();
+  inTurn(() => session.open || reopen());
+});
+byId("notice").onclick = () => notify();
 
 try {
-  const reader = await signIn();
-  const reading = new Reading(await api.model(), reader, sessionStorage.blind === "true");
-  bindCommands(commandsOf(reading));
-  await worklist.start(reading.model, reader, (id) => reading.open(id));
-  training.start({ reader, model: () => reading.model, onModel: (model) => reading.setModel(model) });
-  await reading.next();
+  await refresh();
+  keepRefreshing();
+  bindCommands({ inOrder, atOnce, grade });
+  worklist.start(clicked(open));
+  viewer.start({ add: clicked(marking.add), move: clicked(marking.move), open: clicked(open) });
+  await signin.start();
 } catch (error) {
-  notify(error.message);
+  notify(`${error.message} Then load this page again.`);
 }

@@ -1,7 +1,9 @@
-// The score, and one row a concept, with a heading over each group.
+// One row a concept, with a heading over each group.
 import { byId, element } from "./dom.js";
 import { ownKeys } from "./grades.js";
-import { asProbability, describe, diagnose, endsOf, isAll, nearestAnswer, signed } from "./head.js";
+import { describe, diagnose, isAll, nearestAnswer, signed } from "./head.js";
+import { drawScore } from "./score.js";
+import { session } from "./session.js";
 
 export const UNSURE = "unsure";
 
@@ -10,11 +12,8 @@ const [MOST_BUTTONS_IN_LINE, LONGEST_NAME_IN_LINE] = [5, 2];
 // In the order of the rows.
 export const conceptsOf = (model) => model.sections.flatMap((section) => section.concepts);
 
-export function buildPanel(model, handlers) {
-  byId("model-title").textContent = model.title;
-  byId("model-id").textContent = `${model.run ? `retraining ${model.run}` : "original"} · ${model.id}`;
-  byId("research").textContent = model.notice;
-  byId("concepts").replaceChildren(...model.sections.flatMap((section) => [
+export function buildPanel(handlers) {
+  byId("concepts").replaceChildren(...session.model.sections.flatMap((section) => [
     ...(section.group ? [groupRow(section, handlers)] : []),
     ...section.concepts.map((concept) => conceptRow(section, concept, handlers)),
   ]));
@@ -22,7 +21,7 @@ export function buildPanel(model, handlers) {
 
 function answerButtons(title, answers, onAnswer) {
   const buttons = [...answers, ["?", UNSURE]].map(([word, value]) =>
-    element("button", { value, tabIndex: -1, ariaLabel: value === UNSURE ? "Unsure" : word, onclick: (event) => onAnswer(value, event.shiftKey) }, word));
+    element("button", { value, tabIndex: -1, ariaLabel: value === UNSURE ? "Unsure" : word, onclick: (event) => onAnswer(value, event) }, word));
   return element("span", { className: "answers", role: "group", ariaLabel: title }, ...buttons);
 }
 
@@ -30,7 +29,7 @@ function groupRow(section, { onGroupAnswer }) {
   const row = element("div", { className: "group" }, element("span", { className: "title", title: section.group }, section.group));
   if (!section.is_exclusive) return row;
   row.firstChild.append(element("span", { className: "soft" }, " · one of; with Shift, two"));
-  row.append(answerButtons(section.group, [["None of these", 0]], (value) => onGroupAnswer(section, value)));
+  row.append(answerButtons(section.group, [["None of these", 0]], (value, event) => onGroupAnswer(section, value, event)));
   row.querySelector("button").append(" ", element("kbd", {}, "X"));
   row.dataset.group = section.group;
   return row;
@@ -41,7 +40,7 @@ function conceptRow(section, concept, { onSelect, onAnswer }) {
     element("span", { className: "title", title: concept.meaning || concept.title }, concept.title),
     element("span", { className: "value of-model" }),
     element("span", { className: "axis of-model" }, element("i"), element("span", { className: "share" })),
-    answerButtons(concept.title, concept.answers, (value, keepsOthers) => onAnswer(concept, value, keepsOthers)));
+    answerButtons(concept.title, concept.answers, (value, event) => onAnswer(concept, value, event)));
   const words = concept.answers.map(([word]) => word);
   row.classList.toggle("member", Boolean(section.group));
   row.classList.toggle("graded", concept.is_grade);
@@ -50,14 +49,15 @@ function conceptRow(section, concept, { onSelect, onAnswer }) {
   return row;
 }
 
-export function drawPanel(model, { explanation, answers }, selected) {
+export function drawPanel() {
+  const { model, open: { explanation, read } } = session;
+  const answers = read?.answers ?? {};
   const diagnosis = explanation && diagnose(explanation, model.sections, answers);
   const [first, concepts, rows] = [diagnosis?.checkFirst, conceptsOf(model), byId("concepts").querySelectorAll(".concept")];
   concepts.forEach((concept, index) => {
     const [row, answer] = [rows[index], answers[concept.name]];
     // A client of the API may have stored a grade rounded, as 0.67.
     for (const button of row.querySelectorAll("button")) button.ariaPressed = button.value === answer || Math.abs(button.value - answer) < 0.005;
-    row.classList.toggle("selected", index === selected);
     row.classList.toggle("is-first", first?.concept === concept && first.kind !== "group");
     if (!diagnosis) return;
     const predicted = explanation.predicted[concept.name];
@@ -72,14 +72,18 @@ export function drawPanel(model, { explanation, answers }, selected) {
     [none.ariaPressed, unsure.ariaPressed] = [isAll(section, answers, 0), isAll(section, answers, UNSURE)];
     row.classList.toggle("is-first", section.concepts.includes(first?.concept));
   });
-  const { name, title, meaning } = concepts[selected];
-  const { auc } = model.concepts.find((concept) => concept.name === name);
-  rows[selected].scrollIntoView({ block: "nearest" });
-  byId("meaning").textContent = meaning ? `${title}: ${meaning}` : `${title}.`;
-  byId("reliability").textContent = auc === null ? "Not scored in validation." : `Validation AUC ${auc.toFixed(2)}.`;
-  byId("own-keys").textContent = keysFor(concepts[selected]);
-  byId("diagnosis").hidden = !diagnosis;
-  if (diagnosis) drawDiagnosis(model, explanation, diagnosis);
+  drawScore(diagnosis);
+}
+
+// The cursor may be past the last concept.
+export function drawCursor(cursor) {
+  const [concept, rows] = [conceptsOf(session.model)[cursor], byId("concepts").querySelectorAll(".concept")];
+  rows.forEach((row, index) => row.classList.toggle("selected", index === cursor));
+  rows[cursor]?.scrollIntoView({ block: "nearest" });
+  const { title, meaning, auc } = session.model.concepts.find(({ name }) => name === concept?.name) ?? {};
+  byId("meaning").textContent = !concept ? "That was the last concept. V gives your estimate, and Enter goes on." : meaning ? `${title}: ${meaning}` : `${title}.`;
+  byId("reliability").textContent = !concept ? "" : auc === null ? "Too few validation lesions for an AUC." : `Validation AUC ${auc.toFixed(2)}.`;
+  byId("own-keys").textContent = concept ? keysFor(concept) : "";
 }
 
 function keysFor(concept) {
@@ -88,31 +92,10 @@ function keysFor(concept) {
   return `Type ${keys[0].toUpperCase()} to ${keys.at(-1).toUpperCase()}.`;
 }
 
-// Short, since a second line would move the rows under the pointer.
-function advice(question) {
-  const [[low, first], [high, last]] = endsOf(question);
-  const effect = question.kind === "presence" ? `${high} if present, ${low} if absent` : `From ${low} (${first}) to ${high} (${last})`;
-  return `Check first: ${question.title}. ${effect}.`;
-}
-
 function drawShare(row, share, widest) {
   const width = (50 * Math.abs(share)) / (widest || 1);
   const [bar, label] = row.querySelector(".axis").children;
   Object.assign(bar.style, { left: `${share > 0 ? 50 : 50 - width}%`, width: `${width}%`, background: `var(--${share > 0 ? "for" : "against"})` });
   Object.assign(label.style, share > 0 ? { left: "", right: "50%" } : { left: "50%", right: "" });
   label.textContent = signed(share, 2);
-}
-
-function drawDiagnosis(model, { threshold, warnings, notes, uncorrected_malignancy: before }, { malignancy, checkFirst }) {
-  byId("malignancy").textContent = asProbability(malignancy);
-  byId("malignancy").dataset.exact = malignancy;
-  byId("diagnosis").classList.toggle("suspicious", malignancy >= threshold);
-  byId("verdict").textContent = malignancy >= threshold ? "Suspicious" : "Below threshold";
-  byId("before").textContent = Math.abs(malignancy - before) < 1e-9 ? "Malignancy score" : `${asProbability(before)} before your read`;
-  byId("gauge").style.width = `${100 * malignancy}%`;
-  byId("threshold").style.left = `${100 * threshold}%`;
-  byId("threshold").title = `Threshold ${threshold.toFixed(2)}`;
-  byId("advice").textContent = checkFirst ? advice(checkFirst) : "You have answered every concept.";
-  byId("score-meaning").textContent = [`The score: ${model.score_meaning}`, ...notes].join(" ");
-  Object.assign(byId("warnings"), { textContent: `Do not trust this score. ${warnings.join(" ")}`, hidden: !warnings.length });
 }

@@ -1,35 +1,42 @@
-// The selected concept's map. Maps can take seconds, so only one lesion's are asked for at a time.
+// The selected concept's map, on each view. Maps can take seconds, so only one lesion's are asked for at a time.
 import * as api from "./api.js";
 import { byId, element } from "./dom.js";
-import * as viewer from "./viewer.js";
+import { session } from "./session.js";
+import * as viewer from "./viewer/index.js";
 
-let wanted = null;
-let held = {};
-let isFetching = false;
+let [isOn, isFetching, concept, held] = [false, false, null, {}];
 
-// With null, no map shows.
-export function showMap(request) {
-  wanted = request && { ...request, key: `${request.model} ${request.id}` };
+export function toggleMap() {
+  byId("map").ariaPressed = isOn = !isOn;
   draw();
 }
+
+export function showMap(selected) {
+  concept = selected;
+  draw();
+}
+
+const legend = ({ title, is_grade: isGrade }) => `${title}: ${isGrade ? "orange for a higher grade, blue for a lower" : "orange for, blue against"}`;
 
 function draw() {
-  const isHeld = wanted && held.key === wanted.key;
-  viewer.setOverlay(isHeld ? held.maps?.[wanted.concept.name] : null);
-  const text = wanted && (isHeld ? held.problem ?? `${wanted.concept.title}: orange for, blue against` : "Computing the maps…");
-  byId("map-state").textContent = text;
-  if (wanted && !isHeld && !isFetching) fetchMaps(wanted);
+  const { open } = session;
+  const key = isOn && open?.explanation && `${open.explanation.model} ${open.marks} ${open.id}`;
+  const isHeld = key && held.key === key;
+  viewer.setOverlays(isHeld ? held.maps?.map((maps) => maps[concept.name]) : undefined);
+  byId("map-state").textContent = !key ? "" : isHeld ? held.problem ?? legend(concept) : "Computing the maps…";
+  if (key && !isHeld && !isFetching) fetchMaps([open.id, ...(open.other_views ?? [])], key);
 }
 
-async function fetchMaps({ id, key }) {
+async function mapsOf(id) {
+  const maps = Object.entries(await api.saliency(session.reader, id)).map(([name, src]) => [name, element("img", { src })]);
+  await Promise.all(maps.map(([, image]) => image.decode()));
+  return Object.fromEntries(maps);
+}
+
+async function fetchMaps(ids, key) {
   isFetching = true;
-  try {
-    const maps = Object.entries(await api.saliency(id)).map(([name, src]) => [name, element("img", { src })]);
-    await Promise.all(maps.map(([, image]) => image.decode()));
-    held = { key, maps: Object.fromEntries(maps) };
-  } catch (error) {
-    held = { key, problem: error.message };
-  }
+  held = await Promise.all(ids.map(mapsOf)).then((maps) => ({ key, maps }), (error) => ({ key, problem: error.message }));
   isFetching = false;
   draw();
+  if (held.problem) held = {}; // the next key tries again
 }

@@ -49,5 +49,5 @@ def _refusal(scope: Scope) -> tuple[int, str] | None:
     if "transfer-encoding" in headers:
         return 411, "The request does not state its length. Send it with a Content-Length."
     if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
-        return 413, f"The request is over the limit of {MAX_BODY_BYTES:,} bytes. Images come from the manifest alone."
+        return 413, f"The request is over the limit of {MAX_BODY_BYTES:,} bytes. Images come from the data alone."
     return None

@@ -8,20 +8,15 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from starlette.datastructures import UploadFile
 
 from cbm_components.errors import InputError
-
-_LONGEST_NAME = 80
+from cbm_components.review.readers import checked_name
 
 _LONGEST_FILE_NAME = 200
+_LONGEST_COMMENT = 2000
+_MOST_SECONDS = 86_400
 
-
-def _reader_name(text: str) -> str:
-    if not (0 < len(name := text.strip()) <= _LONGEST_NAME and name.isprintable()):
-        raise ValueError(f"give the reader's name, in 1 to {_LONGEST_NAME} printable characters")
-    return name
-
-
-Reader = Annotated[str, AfterValidator(_reader_name)]
-
+Reader = Annotated[str, AfterValidator(checked_name)]
+Number = Annotated[float, Field(allow_inf_nan=False, ge=-1e9, le=1e9)]
+Click = Annotated[list[Number], Field(min_length=2, max_length=3)]
 
 # A number is always a value from 0 to 1, as in a stored review. The name of a grade or of a group's member is text.
 Answers = dict[str, float | str]
@@ -32,8 +27,26 @@ class Message(BaseModel):
 
 
 class Inference(Message):
-    client_id: str | None = None
+    """The keys after `corrections` are those that the plugins for 3D Slicer and OHIF send with a click."""
+
+    client_id: Reader | None = None
     corrections: Answers = {}
+    foreground: list[Click] = []
+    roi: Annotated[list[Number], Field(min_length=6, max_length=6)] | None = None
+    result_extension: str | None = None
+    # These are about a segmentation, and change nothing here.
+    background: list[Click] = []
+    label: str | None = None
+    slice: int | None = None
+    reset_state: bool = False
+    result_dtype: str | None = None
+    result_compress: bool = False
+    restore_label_idx: bool = False
+
+    @property
+    def clicks(self) -> list[list[float]]:
+        """Slicer's `roi` runs from one index to another along each axis in turn, and counts as its two corners."""
+        return self.foreground or ([self.roi[::2], self.roi[1::2]] if self.roi else [])
 
 
 class Sampling(Message):
@@ -47,6 +60,8 @@ class Training(Message):
 
 class Label(Message):
     answers: Answers
+    malignancy: Annotated[float, Field(ge=0, le=1)] | None = None
+    comment: Annotated[str, Field(max_length=_LONGEST_COMMENT)] = ""
 
 
 class LabelInfo(Message):
@@ -54,12 +69,45 @@ class LabelInfo(Message):
     blind: bool = False
     model: Annotated[str, Field(pattern="^[0-9a-f]{12}$")] | None = None
     version: int | None = None
+    seconds: Annotated[float, Field(ge=0, le=_MOST_SECONDS)] | None = None
+    finished: bool = False
 
 
-class Decision(Message):
+class FromReader(Message):
     client_id: Reader
+
+
+class Verdict(FromReader):
     run: int
     accept: bool
+
+
+class Opening(FromReader):
+    image: str
+    blind: bool
+
+
+class Placing(FromReader):
+    image: str
+    center: Annotated[list[Number], Field(min_length=3, max_length=3)] | None = None
+    box: Annotated[list[Number], Field(min_length=4, max_length=4)] | None = None
+
+
+class NoLesion(FromReader):
+    image: str
+    no_lesion: bool
+
+
+class Settling(FromReader):
+    image: str
+    answers: dict[str, float | None]
+
+
+class NewStudy(FromReader):
+    design: str
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    count: Annotated[int, Field(ge=1)] | None = None
+    needs_estimate: bool = True
 
 
 M = TypeVar("M", bound=Message)
@@ -84,7 +132,7 @@ async def check_request(request: Request) -> None:
     """Refuse, before MONAI Label's endpoints see it, a request that they would answer with a bare 500."""
     path, query = request.url.path, request.query_params
     if request.method == "PUT" and path != "/datastore/label":
-        raise HTTPException(405, "Only reviews can be stored, at /datastore/label. Lesions come from the manifest.")
+        raise HTTPException(405, "Only reviews can be stored, at /datastore/label. Images come from the data alone.")
     if "check_sum" in query:
         raise InputError("This datastore compares no checksums. Leave check_sum out.")
     if request.method == "PUT":
@@ -97,7 +145,9 @@ async def check_request(request: Request) -> None:
     elif path.startswith("/infer/"):
         form = await request.form()
         if not query.get("image") or query.get("session_id") or form.keys() - {"params"}:
-            raise InputError("Name a lesion of the manifest in ?image=, and send no file or session.")
-        if query.get("output") in ("image", "dicom_seg"):
+            raise InputError("Name a lesion or image of the datastore in ?image=, and send no file or session.")
+        asked = parse(Inference, str(form.get("params") or "{}"))
+        if query.get("output") == "dicom_seg" or (query.get("output") == "image" and not asked.clicks):
             raise InputError(f"output is {query['output']}, but the result is no image. Use json, or leave it out.")
-        parse(Inference, str(form.get("params") or "{}"))
+        if query.get("output") == "image" and not asked.result_extension:
+            raise InputError("output is image, which gives markups. Ask for them with a result_extension of .mrk.json.")

@@ -35,7 +35,9 @@ class Study:
                 raise ConflictError(f"A study is running, since {self.assignment.saved_at}. End it first.")
             cases = sorted(self.cases(), key=lambda case: digest(["study", seed, case]))
             if count and count > len(cases):
-                raise InputError(f"The study is to have {count:,} lesions, but there are {len(cases):,}. Ask for fewer.")
+                raise InputError(
+                    f"The study is to have {count:,} lesions, but there are {len(cases):,}. Ask for fewer."
+                )
             self._store(Assignment(design, reader, seed, cases[:count] if count else None, needs_estimate))
 
     def end(self, reader: str) -> None:

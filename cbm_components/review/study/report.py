@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from statistics import median
 from typing import Any
 
@@ -10,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cbm_components import __version__
 from cbm_components.bundle.model_info import LEAST_POSITIVES, RESEARCH_ONLY
+from cbm_components.errors import InputError
 from cbm_components.review.annotations import Annotations
 from cbm_components.review.reads import Reads
 from cbm_components.review.served import ServedModel
@@ -19,11 +21,14 @@ from cbm_components.training.statistics import Bootstrap, Estimate
 _KINDS = ("blind", "assisted")
 
 
-def readers_page(
-    annotations: Annotations, served: ServedModel, scores: Mapping[str, float], agreement: Sequence[Row]
-) -> str:
-    """`scores` holds the served model's malignancy for each case."""
+def readers_page(annotations: Annotations, served: ServedModel, agreement: Sequence[Row]) -> str:
     cohort, cases = annotations.cohort, read_cases(annotations)
+    scores = {}
+    for case, by_reader in cases.items():
+        reads = (read for one in by_reader.values() for read in (one.blind, one.assisted) if read)
+        if any(read.malignancy is not None for read in reads) and not math.isnan(_diagnosis(annotations, case)):
+            with suppress(InputError):  # a lesion that the model refuses can still be read
+                scores[case] = served.explain(*cohort.views(case)).malignancy
     readers = sorted({reader for by_reader in cases.values() for reader in by_reader})
     patients = {cohort[case].patient_id for case in cases}
     # A retraining has learned from the patients outside the test split too.
@@ -32,7 +37,9 @@ def readers_page(
     templates.filters["estimate"] = _shown
     return templates.get_template("readers.html").render(
         readers=[
-            reader_accuracy(annotations, reader, {case: by[reader] for case, by in cases.items() if reader in by}, scores)
+            reader_accuracy(
+                annotations, reader, {case: by[reader] for case, by in cases.items() if reader in by}, scores
+            )
             for reader in readers
         ],
         agreement=agreement,
@@ -56,7 +63,9 @@ def reader_accuracy(
         given = {case: read for case, one in reads.items() if (read := getattr(one, kind))}
         times = [read.seconds for read in given.values() if read.seconds is not None]
         row |= {kind: None, f"{kind}_seconds": median(times) if times else None}
-        estimates[kind] = {c: one.malignancy for c, one in given.items() if one.malignancy is not None and c in diagnoses}
+        estimates[kind] = {
+            c: one.malignancy for c, one in given.items() if one.malignancy is not None and c in diagnoses
+        }
     cases = sorted(estimates["blind"].keys() & estimates["assisted"].keys() or max(estimates.values(), key=len))
     labels = np.array([diagnoses[case] for case in cases])
     row |= {"malignant": int(labels.sum()), "benign": int((1 - labels).sum())}

@@ -6,7 +6,7 @@ from cbm_components.study.design import Design
 from cbm_components.study.experiments import Rows, mean_gain_of_prior, prior_name
 from cbm_components.study.report.cells import percent, with_interval
 from cbm_components.study.scorer import LEAST_ANNOTATED, StudyScorer
-from cbm_components.study.statistics import Estimate
+from cbm_components.training.statistics import Estimate
 
 _MOST_OF_THE_GAIN = 0.8
 _HELPED = ("helped", "hurt", "made no clear difference")

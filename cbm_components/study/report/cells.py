@@ -5,7 +5,7 @@ from typing import Any
 
 from cbm_components.files import csv_text
 from cbm_components.study.experiments import Rows
-from cbm_components.study.statistics import Estimate
+from cbm_components.training.statistics import Estimate
 
 _STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"))
 _NOTHING = "\N{EN DASH}"

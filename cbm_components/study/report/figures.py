@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from cbm_components.study.experiments import Rows
 from cbm_components.study.report.cells import METHOD_NAMES, percent, stars
-from cbm_components.study.statistics import Estimate
+from cbm_components.training.statistics import Estimate
 
 # Okabe and Ito's colors, which the color-blind can tell apart.
 _BLUE, _ORANGE, _GREEN, _PINK, _GREY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#555555"

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
-from cbm_components.study.statistics import Bootstrap
+from cbm_components.training.statistics import Bootstrap
 
 
 def sample(rng, patients=60, shift=1):
