@@ -1,4 +1,4 @@
-"""The one gate for answers that are not the reader's own. What passes it is noted, and ends that reader's blind read."""
+"""The one gate for answers that are not the reader's own. What passes it is noted, and ends their blind read."""
 
 from collections.abc import Iterable
 

@@ -77,7 +77,7 @@ class Places:
         return [self.cohort[case_id] for case_id in self._on_image.get(_key(row), ())]
 
     def add(self, place: Lesion, reader: str) -> str:
-        """Add a lesion at `place`, which is any row of its image at another position. A second click finds the first."""
+        """`place` is any row of the image, at the new position. A second click finds the first."""
         with self.lock:
             if there := next((lesion for lesion in self.on_image(place) if _is_same(lesion, place)), None):
                 return there.case_id
