@@ -28,6 +28,7 @@ _KEYWORDS = [
     *("ImageLaterality", "ViewPosition", "SOPClassUID"),
 ]
 _MASK = re.compile(r"[._-](seg|label|mask)\.[a-z.]+$", re.IGNORECASE)
+_LONG_UID = re.compile(r"(?:[0-9]+\.){4,}[0-9]*([0-9]{6})\b")  # archives name their folders so
 _NO_IMAGES = ("SEG", "RTDOSE")
 # For a model of one modality. Scanned film is often filed under any of the radiographs.
 _READ_BY = {"CT": ("CT",), "US": ("US", ""), "MG": ("MG", "RG", "CR", "DX", "OT", "SC", "")}
@@ -38,7 +39,7 @@ _Header = dict[str, Any]
 
 
 class ListedImage(NamedTuple):
-    """Its `name` is its path from the folder, and a number where several series lie there. Its patient may be blank."""
+    """`name` is its path from the folder, with UIDs cut to their ends, and a number where several series lie there."""
 
     name: str
     path: Path
@@ -77,6 +78,11 @@ def list_images(folder: Path, modality: Modality, cache: Path | None = None) -> 
         raise InputError(f"{folder} holds no manifest, and no {wanted} that this model reads. Check the folder.")
     if len(images) > MAX_IMAGES:
         raise InputError(f"{folder} holds {len(images):,} images, over the limit of {MAX_IMAGES:,}. Give a part of it.")
+    short = [_LONG_UID.sub(r"\1", image.name) for image in images]
+    uses = Counter(short)
+    images = [
+        image._replace(name=name) if uses[name] == 1 else image for image, name in zip(images, short, strict=True)
+    ]
     return sorted(images, key=lambda image: _in_natural_order(image.name))
 
 

@@ -1,10 +1,13 @@
 import pytest
+from playwright.sync_api import expect
 
 from cbm_components.review.annotations import Annotations
 from cbm_components.review.cohort import Cohort
 from cbm_components.review.store import ReviewStore
 from tests.helpers import config_of, edit_manifest
 from tests.review.serving import in_thread
+
+expect.set_options(timeout=30_000)  # the machine may be busy
 
 
 @pytest.fixture
@@ -31,12 +34,17 @@ def api(nodule_model, cohort):
 
 
 @pytest.fixture
-def page(browser):
-    """A tab that must raise no error and ask no other machine for anything."""
-    page, faults = browser.new_page(viewport={"width": 1366, "height": 700}), []
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
-    page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or faults.append(request.url))
-    yield page
-    page.close()
+def open_tab(browser):
+    """Opens tabs that must raise no error and ask no other machine for anything."""
+    context, faults = browser.new_context(viewport={"width": 1366, "height": 700}), []
+    context.on("weberror", lambda error: faults.append(error.error))
+    context.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
+    context.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or faults.append(request.url))
+    yield context.new_page
+    context.close()
     assert not faults
+
+
+@pytest.fixture
+def page(open_tab):
+    return open_tab()

@@ -112,11 +112,11 @@ def test_a_store_of_format_1_opens_whole(unannotated, open_annotations, tmp_path
     assert annotations.store.decisions("0123456789ab") == [(1, False), (2, True)]
 
 
-@pytest.mark.parametrize(("damage", "cause"), [("later", "format version 2"), ("garbled", "not a database")])
+@pytest.mark.parametrize(("damage", "cause"), [("later", "format version 3"), ("garbled", "not a database")])
 def test_a_store_that_cannot_be_read_is_refused_untouched(tmp_path, damage, cause):
     path = ReviewStore(tmp_path).path
     if damage == "later":
-        sqlite3.connect(path, isolation_level=None).execute("PRAGMA user_version = 2")
+        sqlite3.connect(path, isolation_level=None).execute("PRAGMA user_version = 3")
     else:
         path.write_bytes(b"notes" * 200)
     content = path.read_bytes()

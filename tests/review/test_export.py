@@ -15,7 +15,7 @@ from cbm_components.review.cohort import Cohort
 from cbm_components.review.export import export_reviews
 from cbm_components.review.served import ServedModel
 from cbm_components.review.store import ReviewStore
-from cbm_components.review.workspace import open_cohort
+from cbm_components.review.workspace import export_store, open_cohort
 from tests.helpers import NODULE, edit_manifest, read_json, read_rows, refused, train, write_rows
 from tests.review.serving import in_thread
 
@@ -121,8 +121,9 @@ def test_the_command_names_its_own_model_from_any_folder(open_annotations, nodul
 
 
 def test_an_export_never_replaces_a_manifest(cohort, open_annotations, nodule_model):
+    store = open_annotations().store.path.parent
     with refused("manifest.csv exists", "new folder"):
-        export_reviews(cohort, open_annotations(), TrainedBundle(nodule_model))
+        export_store(nodule_model, cohort / "manifest.csv", store, cohort, None)
 
 
 def test_lesions_with_no_diagnosis_are_reviewed_and_exported_but_not_trained_on(nodule_model, scan, tmp_path):
@@ -136,4 +137,9 @@ def test_lesions_with_no_diagnosis_are_reviewed_and_exported_but_not_trained_on(
     (exported,) = read_rows(manifest)
     assert [exported[key] for key in ("case_id", "patient_id", "large", "malignant")] == ["'=1+1", "007", "1", ""]
     (lesion,) = Cohort(manifest, ["large"], seed=0, fold=0).lesions.values()
-    assert (lesion.image.resolve(), lesion.center, lesion.split) == (scan.resolve(), NODULE, "test")
+    assert (lesion.case_id, lesion.image.resolve(), lesion.center, lesion.split) == (
+        "=1+1",
+        scan.resolve(),
+        NODULE,
+        "test",
+    )

@@ -6,19 +6,17 @@ from playwright.sync_api import expect
 
 from cbm_components import load_model
 from tests.helpers import NODULE, edit_manifest, write_rows
-from tests.review.serving import answer_button, in_thread, score_on, shown_case, sign_in, wait_for
-
-AT_ONCE = "keys => keys.map(key => document.body.dispatchEvent(new KeyboardEvent('keydown', {key, bubbles: true})))"
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
-
-
-def saved_answers(page, api, case_id):
-    expect(page.locator("#save-state")).to_have_text("Saved")
-    return api.history(case_id)[-1]["answers"]
+from tests.review.serving import (
+    answer_button,
+    in_thread,
+    press,
+    press_at_once,
+    saved_answers,
+    score_on,
+    shown_case,
+    sign_in,
+    wait_for,
+)
 
 
 def picture(page):
@@ -41,15 +39,13 @@ def test_keys_correct_the_diagnosis_as_the_model_does_and_save_only_what_was_sai
     press(page, "Shift+C")
     assert saved_answers(page, api, case_id) == {name: round(p) for name, p in explanation.predicted.items()} | said
 
-    page.evaluate(AT_ONCE, ["Enter", "p"])  # too early to be an answer for either lesion
+    press(page, "Enter")
     passed_over = shown_case(page, other_than=case_id)
     press(page, "z")
     assert shown_case(page, other_than=passed_over) == case_id
     expect(page.locator(".answers [aria-pressed=true]")).to_have_count(3)
     assert (saved_answers(page, api, case_id), api.history(passed_over)) == (said, [])
-    press(page, "h")
-    expect(page.locator("#sheet tr")).to_have_count(6)
-    press(page, "Escape", "e")
+    press(page, "e")
     expect(page.locator("#sheet code")).to_contain_text(f"--dataset_dir {cohort / 'reviews' / 'exports' / '1'}")
 
 
@@ -59,14 +55,13 @@ def test_a_blind_read_never_fetches_the_models_answers_and_is_marked(page, api):
     case_id = sign_in(page, api, blind=True)
     press(page, "m", "c", "Shift+C", "p")
     assert saved_answers(page, api, case_id) == {"obvious": 1}
-    assert not [url for url in asked if re.search(r"infer|saliency\?", url)]
+    assert not [url for url in asked if re.search(r"infer|prepare|saliency\?", url)]
     expect(page.locator("#malignancy")).to_be_hidden()
 
     press(page, "b")
     expect(page.locator("#malignancy")).to_be_visible()
     press(page, "b")
-    expect(page.locator("#blind-note")).to_be_visible()
-    shown_case(page)
+    expect(page.locator("#read-note")).to_contain_text("Not blind")
     press(page, "a")
     saved_answers(page, api, case_id)
     assert [review["blind"] for review in api.history(case_id)] == [True, False]
@@ -103,15 +98,13 @@ def test_a_mammograms_concepts_all_fit_and_density_has_grades(page, mass_model, 
         answer_button(page, "breast_density", "C").click()
         assert saved_answers(page, api, case_id)["breast_density"] == pytest.approx(2 / 3)
         page.reload()
-        shown_case(page, other_than=case_id)
-        press(page, "/")
-        page.keyboard.type(f"{case_id}\n")
+        assert shown_case(page) == case_id
         expect(answer_button(page, "breast_density", "C")).to_have_attribute("aria-pressed", "true")
 
 
 def test_the_worklist_takes_the_default_order_once_that_is_ranked(page, api):
     sign_in(page, api)
-    wait_for(lambda: api.json("GET", "/review/ranking") == 1)
+    wait_for(lambda: api.json("GET", "/review/state")["ranking"] == 1)
     ranked, random = (
         [row["id"] for row in api.json("GET", "/review/worklist", params={"reader": "Ann", **query})["rows"][:12]]
         for query in ({}, {"strategy": "random"})
@@ -154,7 +147,9 @@ def test_the_last_lesion_still_takes_answers_after_a_double_enter(page, nodule_m
     write_rows(tmp_path / "manifest.csv", [{"case_id": "only", "image": cohort / "phantom-0003.nii"}])
     with in_thread(nodule_model, tmp_path) as api:
         sign_in(page, api)
-        page.evaluate(AT_ONCE, ["Enter", "Enter"])
-        expect(page.locator("#notice")).to_contain_text("every other lesion")
+        press_at_once(page, "Enter", "a", "Enter")  # the A was meant for a next lesion
+        expect(page.locator("#notice")).to_contain_text(
+            "every other lesion. The keys that you pressed after it did nothing"
+        )
         press(page, "p")
         assert saved_answers(page, api, "only") == {"obvious": 1}

@@ -3,12 +3,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 from cbm_components import CTCrop, MammogramCrop
 from cbm_components.data.images import Picture, open_volume
 from cbm_components.data.manifest import Lesion
+from cbm_components.review.images import OpenImages
 from tests.dicoms import save_series
-from tests.helpers import refused, save_nifti
+from tests.helpers import PLACED, refused, save_nifti
 
 
 def brightest(plane):
@@ -48,9 +50,32 @@ def test_unevenly_spaced_slices_keep_their_heights(tmp_path):
         CTCrop(crop_mm=32).review_plane(volume, lesion, 4)
 
 
-def test_a_mammogram_shows_its_box_and_surroundings_at_full_depth():
+def test_a_click_on_a_tilted_slice_has_the_height_of_its_voxel(tmp_path):
+    affine = np.eye(4)
+    affine[:3] = np.column_stack(
+        [Rotation.from_euler("xyz", [20, -10, 5], degrees=True).as_matrix() * [0.7, 0.9, 2], [3, 4, 5]]
+    )
+    volume = open_volume(save_nifti(tmp_path / "scan.nii", np.full((9, 11, 13), -800.0), affine))
+    plane = CTCrop().review_plane(volume, Lesion(Path(), tuple(volume.to_patient([4, 5, 6]))), 9)
+    x, y, z = volume.to_patient([1, 10, 9])
+    assert np.dot(plane.stack["height"], [x, y, 1]) == pytest.approx(z)
+
+
+def test_a_mammogram_is_shown_whole_and_any_part_at_its_own_pixels():
     pixels = np.full((900, 700), 1000, dtype=np.float32)
-    pixels[410, 330] = 40_001
-    plane = MammogramCrop().review_plane(Picture(pixels), Lesion(Path(), box=(300, 400, 400, 460)))
-    assert brightest(plane) == pytest.approx([40_001, 330.5, 410.5])
-    assert (plane.pixels.shape, plane.crop) == ((260, 300), [350, 430, 100])
+    pixels[810, 30] = 40_001
+    plane = MammogramCrop().review_plane(Picture(pixels, pixel_mm=0.1), Lesion(Path(), box=(300, 400, 400, 460)))
+    assert (plane.pixels.shape, plane.crop, plane.unit_mm) == ((900, 700), [350, 430, 100], [0.1, 0.1])
+    assert brightest(plane.part((20, 800, 60, 830))) == pytest.approx([40_001, 30.5, 810.5])
+    assert brightest(plane.part((2, 2, 700, 900), 4)) == pytest.approx([1000 + 39_001 / 16, 32, 812])
+
+
+def test_a_compressed_scan_is_unpacked_once_for_all_its_slices(tmp_path):
+    voxels = np.random.default_rng(0).integers(-1000, 100, (128, 128, 64)).astype(float)
+    path = save_nifti(tmp_path / "scan.nii.gz", voxels, PLACED)
+    lesion, images = Lesion(path, tuple(open_volume(path).to_patient([60, 60, 30]))), OpenImages(CTCrop())
+    expected = CTCrop()(lesion).pixels
+    images.plane(lesion)
+    path.unlink()
+    assert np.array_equal(images.plane(lesion, 50).pixels, voxels[..., 50].T)
+    assert np.array_equal(images.crop(lesion).pixels, expected)

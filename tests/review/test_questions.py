@@ -10,8 +10,7 @@ from cbm_components.review.cohort import Cohort, identity_of
 from cbm_components.review.store import Review, ReviewStore, now
 from tests.helpers import config_of
 from tests.own_terms import GROUP, use_own_terms
-from tests.review.serving import answer_button, in_thread, score_on, shown_case, sign_in
-from tests.review.test_page import press, saved_answers
+from tests.review.serving import answer_button, go_to, in_thread, press, saved_answers, score_on, sign_in
 
 NO_SHAPE = dict.fromkeys(["round", "oval", "lobulated", "irregular"], 0)
 
@@ -34,7 +33,7 @@ def test_a_group_is_one_answer_and_density_takes_its_own_letters(page, mass_mode
         answer_button(page, "round", "Present").click()
         assert saved_answers(page, api, case_id) == NO_SHAPE | {"round": 1}
         press(page, "z", "h")
-        expect(page.locator("#sheet tr").nth(1)).to_contain_text("Shape: Oval")
+        expect(page.locator("#compare tr").nth(1).locator("td")).to_have_text(["Shape", "Oval"])
         press(page, "Escape")
         for key, stored in [
             ("Shift+P", NO_SHAPE | {"round": 1, "oval": 1}),
@@ -46,11 +45,12 @@ def test_a_group_is_one_answer_and_density_takes_its_own_letters(page, mass_mode
             select(page, "round")
             press(page, key)
             assert saved_answers(page, api, case_id) == stored
-        select(page, "breast_density")
         for key, value in [("c", 2 / 3), ("b", 1 / 3), ("a", 0), ("d", 1), ("2", 1 / 3)]:
-            press(page, key)
+            select(page, "breast_density")
+            press(page, key, "b", "c")  # a key after the last concept neither overwrites it nor ends the blind read
             assert saved_answers(page, api, case_id)["breast_density"] == value
         press(page, "Shift+A")
+        expect(page.locator("#blind")).to_have_attribute("aria-pressed", "true")
         expect(page.locator("#rows [aria-selected=true] .complete")).to_have_count(1)
         assert all(review["blind"] for review in api.history(case_id))
 
@@ -103,10 +103,8 @@ def test_a_stored_review_with_two_shapes_opens_whole(page, mass_model, masses):
         Review(lesion.case_id, "Ann", 1, both, False, "0" * 12, identity_of(lesion), now())
     )
     with in_thread(mass_model, masses) as api:
-        first = sign_in(page, api)
-        press(page, "/")
-        page.keyboard.type(f"{lesion.case_id}\n")
-        shown_case(page, other_than=first if first != lesion.case_id else "")
+        sign_in(page, api)
+        go_to(page, lesion.case_id)
         expect(page.locator(".answers [aria-pressed=true]")).to_have_text(["Present", "Present"])
         answer_button(page, "spiculated", "Present").click()
         assert saved_answers(page, api, lesion.case_id) == NO_SHAPE | both | {"spiculated": 1}

@@ -14,7 +14,7 @@ from playwright.sync_api import expect
 from cbm_components import load_model, read_manifest
 from cbm_components.files import file_digest
 from tests.helpers import read_json, read_rows, stored_phantoms, train, write_rows
-from tests.review.serving import answer_button, as_command, in_thread, score_on, shown_case, sign_in, wait_for
+from tests.review.serving import answer_button, as_command, in_thread, score_on, sign_in, wait_for
 
 
 @pytest.fixture(params=["phantoms", "real"])
@@ -51,9 +51,7 @@ def test_a_reader_corrects_restarts_retrains_and_is_served_the_new_model(page, m
         return pytest.approx(explanation.correct(large=correction).malignancy, abs=1e-6)
 
     with as_command(model, cohort, "--epochs", 3) as (api, _):
-        first_unread = sign_in(page, api)
-        page.get_by_role("option", name=case_id, exact=True).click()
-        assert shown_case(page, other_than=first_unread) == case_id
+        assert sign_in(page, api) == case_id
         expect(button).to_have_attribute("aria-pressed", "true")
 
         page.keyboard.press("t")
@@ -68,7 +66,8 @@ def test_a_reader_corrects_restarts_retrains_and_is_served_the_new_model(page, m
 
         page.get_by_role("button", name="Accept the new model").click()
         expect(page.locator("#training-text")).to_contain_text("is being served")
-        assert score_on(page) == score_of(run / "bundle")
+        expected = score_of(run / "bundle")
+        wait_for(lambda: score_on(page) == expected)
         assert score_on(page) != score_of(model)
 
     assert {row["case_id"]: row["large"] for row in read_rows(run / "manifest.csv")}[case_id] == str(correction)

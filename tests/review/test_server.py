@@ -111,7 +111,7 @@ def test_bad_requests_get_their_cause_and_change_nothing(api, cohort):
         ("PUT", save, {"data": iter([b"x"])}, 411, "Content-Length"),
         ("PUT", save, params(client_id="Ann"), 422, "label"),
         ("PUT", f"{save}&tag=original", label(), 422, "Use final"),
-        ("PUT", "/datastore/image", {"files": {"file": ("a.nii", b"x")}}, 405, "manifest"),
+        ("PUT", "/datastore/image", {"files": {"file": ("a.nii", b"x")}}, 405, "the data alone"),
         ("DELETE", f"/datastore/image?id={CASE}", {}, 405, "only adds reviews"),
         ("DELETE", f"/datastore/label?id={CASE}&tag=final", {}, 405, "only adds reviews"),
         ("GET", f"/datastore/label?label={CASE}&tag=final", {}, 404, "no review yet"),

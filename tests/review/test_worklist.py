@@ -54,8 +54,10 @@ def test_two_readers_are_given_different_lesions_until_none_is_unread(unannotate
     order = worklist.order("random")
     assert [worklist.next_for(reader, "random") for reader in ("Ann", "Bo", "Ann")] == [order[0], order[1], order[0]]
     for case_id in order:
-        worklist.annotations.save(case_id, "Ann", {"round": 1}, **SEEN)
-    assert (worklist.next_for("Ann", "random"), worklist.next_for("Bo", "random")) == (None, order[0])
+        answered = ["round"] if case_id == order[7] else worklist.cohort.concepts
+        worklist.annotations.save(case_id, "Ann", dict.fromkeys(answered, 1), **SEEN)
+    assert (worklist.next_for("Ann", "random"), worklist.next_for("Bo", "random")) == (order[7], order[0])
+    assert worklist.next_for("Ann", "random", after=order[7]) is None
 
 
 def test_after_a_jump_the_patient_is_finished_the_order_resumes_and_skipped_lesions_come_last(cohort, open_worklist):

@@ -74,13 +74,13 @@ async function draw() {
     row.classList.toggle("differs", question.concepts.some(({ name }) => disagreements.includes(name)));
     return row;
   });
-  const line = (title, wordIn) => tableRow([title, ...reads.map((read) => cellOf(read, wordIn))]);
+  const line = (title, wordIn) => tableRow([title, ...reads.map((read) => cellOf(read, wordIn)), ...(canSettle ? [""] : [])]);
   byId("compare-table").replaceChildren(...(!reads.length ? [tableRow([showsOthers ? "Nobody has answered." : "You have not answered."])] : [
     tableRow(["", ...reads.map((read) => read.reader), ...(canSettle ? ["Settled"] : [])], "th"),
     ...rows,
     line("Malignancy", ({ malignancy }) => (malignancy === null ? "" : `${Number((100 * malignancy).toFixed(1))}%`)),
-    tableRow(["Comment", ...reads.map(({ last }) => last.comment)]),
-    tableRow(["Read", ...reads.map(({ last, blind }) => (last.blind ? "blind" : blind ? "blind, then not" : "not blind"))]),
+    line("Comment", ({ comment }) => comment),
+    tableRow(["Read", ...reads.map(({ last, blind }) => (last.blind ? "blind" : blind ? "blind first" : "not blind")), ...(canSettle ? [""] : [])]),
   ]));
   byId("marks").replaceChildren(...marks.map(({ action, reader: name, saved_at: time, place }) =>
     element("li", {}, `${new Date(time).toLocaleString()} · ${name} · ${action}${place.center || place.box ? ` · ${(place.center ?? place.box).join(", ")}` : ""}`)));

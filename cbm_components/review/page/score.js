@@ -30,7 +30,7 @@ function drawDiagnosis(model, { threshold, warnings, notes, views, uncorrected_m
   byId("malignancy").textContent = asProbability(malignancy);
   byId("malignancy").dataset.exact = malignancy;
   byId("diagnosis").classList.toggle("suspicious", malignancy >= threshold);
-  byId("verdict").textContent = malignancy >= threshold ? "Suspicious" : "Below threshold";
+  byId("verdict").textContent = warnings.length ? "Doubtful input" : malignancy >= threshold ? "Suspicious" : "Below threshold";
   byId("before").textContent = Math.abs(malignancy - before) < 1e-9 ? `Malignancy score${views.length ? `, ${views.length} views` : ""}` : `${asProbability(before)} before your read`;
   byId("gauge").style.width = `${100 * malignancy}%`;
   byId("threshold").style.left = `${100 * threshold}%`;
