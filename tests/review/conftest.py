@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 from playwright.sync_api import expect
 
@@ -19,6 +21,11 @@ def concepts():
 def unannotated(cohort, concepts):
     edit_manifest(cohort, lambda row: dict.fromkeys(concepts, ""))
     return cohort
+
+
+@pytest.fixture
+def masses(mass_cohort, tmp_path):
+    return shutil.copytree(mass_cohort, tmp_path / "masses")
 
 
 @pytest.fixture

@@ -103,8 +103,10 @@ def sign_in(page, api, reader="Ann", *, blind=False):
 
 
 def shown_case(page, other_than=None):
-    is_shown = "name => !document.body.matches('.loading') && document.getElementById('case').textContent !== name"
-    wait_for(lambda: page.evaluate(is_shown, other_than))
+    case = page.locator("body:not(.loading, [aria-busy=true]) #case")
+    expect(case).to_have_count(1)
+    if other_than:
+        expect(case).not_to_have_text(other_than)
     return page.text_content("#case")
 
 
@@ -121,9 +123,8 @@ def press(page, *keys):
 
 def press_at_once(page, *keys):
     """Before the page can hear from the server."""
-    page.evaluate(
-        "keys => keys.map(key => document.body.dispatchEvent(new KeyboardEvent('keydown', {key, bubbles: true})))", keys
-    )
+    event = "new KeyboardEvent('keydown', {key, bubbles: true})"
+    page.evaluate(f"keys => keys.map(key => document.body.dispatchEvent({event}))", keys)
 
 
 def drag(page, start, end, canvas="#canvas"):
@@ -138,7 +139,7 @@ def drag(page, start, end, canvas="#canvas"):
 
 def saved(page, api, case_id):
     """The last review of the case, once the page has nothing more to save."""
-    expect(page.locator("#save-state")).to_have_text("Saved")
+    expect(page.locator("body:not([aria-busy=true]) #save-state")).to_have_text("Saved")
     return api.history(case_id)[-1]
 
 

@@ -1,6 +1,5 @@
 import json
 import re
-import shutil
 
 import pytest
 from playwright.sync_api import expect
@@ -13,11 +12,6 @@ from tests.own_terms import GROUP, use_own_terms
 from tests.review.serving import answer_button, go_to, in_thread, press, saved_answers, score_on, sign_in
 
 NO_SHAPE = dict.fromkeys(["round", "oval", "lobulated", "irregular"], 0)
-
-
-@pytest.fixture
-def masses(mass_cohort, tmp_path):
-    return shutil.copytree(mass_cohort, tmp_path / "masses")
 
 
 def select(page, concept):

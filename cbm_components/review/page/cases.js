@@ -13,7 +13,7 @@ let timed = null; // which read the clock is running for
 export async function open(name) {
   await allSaved();
   const before = session.id;
-  setWanted(name);
+  if (name !== before) setWanted(name);
   try {
     let pictures = await picturesOf(name);
     // Only now, since the server takes whatever it sends as seen.
@@ -28,6 +28,7 @@ export async function open(name) {
     if (read !== timed) clock.lap();
     timed = read;
   } catch (error) {
+    setWanted(name);
     viewer.show([]);
     shown = null;
     throw error;

@@ -19,7 +19,7 @@ export function edit(changes, cursor, continues = false) {
   const { id, read: before } = session.open;
   const after = { ...before, ...changes };
   if (asText(after) === asText(before)) return;
-  const last = continues && steps.at(-1)?.id === id ? steps.pop() : { before, cursor };
+  const last = continues && steps.at(-1)?.id === id && steps.at(-1).cursor === cursor ? steps.pop() : { before, cursor };
   steps.push({ ...last, id, after });
   save(after);
 }

@@ -27,9 +27,12 @@ export function onChange(fields, listener) {
 function update(changes) {
   const changed = Object.keys(changes).filter((field) => JSON.stringify(changes[field]) !== JSON.stringify(state[field]));
   for (const field of changed) state[field] = changes[field];
-  if (state.reader) sessionStorage.sitting = JSON.stringify({ reader: state.reader, wantsBlind: state.wantsBlind, id: state.id });
   for (const listener of new Set(changed.flatMap((field) => listeners[field] ?? []))) listener();
 }
+
+onChange(["reader", "wantsBlind", "id"], () => {
+  sessionStorage.sitting = JSON.stringify({ reader: state.reader, wantsBlind: state.wantsBlind, id: state.id });
+});
 
 // What this tab was doing before a reload. Each new tab asks again, so that nobody reads under another's name unawares.
 export const earlierSitting = () => JSON.parse(sessionStorage.sitting ?? "null");

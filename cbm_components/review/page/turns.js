@@ -13,7 +13,7 @@ export function inTurn(command, { typed = false } = {}) {
 }
 
 async function runAll() {
-  isRunning = true;
+  document.body.ariaBusy = isRunning = true;
   while (waiting.length) {
     try {
       const result = waiting.shift().command();
@@ -24,5 +24,5 @@ async function runAll() {
       waiting.splice(0, waiting.length, ...kept);
     }
   }
-  isRunning = false;
+  document.body.ariaBusy = isRunning = false;
 }

@@ -43,7 +43,7 @@ class ReviewStore:
             self._database.execute("PRAGMA synchronous = EXTRA")
             self._database.execute("PRAGMA fullfsync = ON")  # or macOS stops at the drive's cache
             version = bring_up_to_date(self._database)
-        except sqlite3.Error as error:
+        except (sqlite3.Error, json.JSONDecodeError) as error:
             raise InputError(f"Cannot open {self.path}: {error}. Restore it, or choose another --store.") from error
         if version != FORMAT_VERSION:
             raise InputError(
