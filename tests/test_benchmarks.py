@@ -266,10 +266,10 @@ def test_commands(benchmark, pristine_run, cohort):
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
 def test_review(benchmark, mass_model, mass_cohort):
-    lines = benchmark("review", mass_model, mass_cohort, COPIES=[2], LESIONS=2, READING_MS=0)
-    steps = ("correction", "next lesion", "next lesion, with no pause", "saliency maps, once")
-    times = [rf" +120 lesions  {step} +median +\d+ ms, 95th percentile +\d+ ms" for step in steps]
-    assert_lines(lines, r"At the end, the worklist says: .*\b120\b.*", *times)
+    lines = benchmark("review", mass_model, mass_cohort, COPIES=2, LESIONS=2, READING_MS=0)
+    signing_in = ("sign-in, new reader", "sign-in, has answered all")
+    steps = (*signing_in, "correction", "next lesion", "next lesion, with no pause", "saliency maps")
+    assert_lines(lines, "120 lesions", *(rf"  {step} +median +\d+ ms, slowest +\d+ ms, of \d+" for step in steps))
 
 
 def test_zero_shot_with_our_encoder_in_place_of_the_authors(benchmark, capsys):

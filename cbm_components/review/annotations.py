@@ -2,6 +2,7 @@
 
 import math
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
@@ -27,6 +28,7 @@ class Annotations:
     Attributes:
         current: By case and then by reader, the last review, if that says anything.
         set_aside: The reviewed lesions that the manifest lacks, or gives another patient, image or position.
+        completed: By reader, the cases in which they have answered every concept.
         last_saved: The case that each reader saved last.
     """
 
@@ -34,6 +36,7 @@ class Annotations:
         self.cohort, self.store, self.readers = cohort, store, Readers(store.readers())
         self.current: dict[str, dict[str, Review]] = {}
         self.set_aside: set[str] = set()
+        self.completed: dict[str, set[str]] = defaultdict(set)
         self.last_saved: dict[str, str] = {}
         self._concepts = frozenset(cohort.concepts)
         self._reads: dict[str, dict[str, Reads]] = {}
@@ -197,6 +200,7 @@ class Annotations:
             self.current[case] = reviews
         else:
             self.current.pop(case, None)
+        (self.completed[reader].add if self.is_complete(reads[reader].last) else self.completed[reader].discard)(case)
         self.last_saved[reader] = case
 
     def _says_anything(self, review: Review) -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from cbm_components import __version__
-from cbm_components.data.images import SUFFIXES, is_dicom, plain_pictures
+from cbm_components.data.images import SUFFIXES, plain_pictures
 from cbm_components.data.images.dicom_files import DicomFile, find_dicom_files, walk_folders
 from cbm_components.data.images.dicom_frames import Frame
 from cbm_components.data.modalities import Modality
@@ -29,6 +29,9 @@ _KEYWORDS = [
 ]
 _MASK = re.compile(r"[._-](seg|label|mask)\.[a-z.]+$", re.IGNORECASE)
 _LONG_UID = re.compile(r"(?:[0-9]+\.){4,}[0-9]*([0-9]{6})\b")  # archives name their folders so
+_HEADER_BYTES = 16_384
+# Two elements as little endian files have them: the tag, four bytes of type and length, and the value.
+_SERIES_UID, _ROWS = re.compile(rb"\x20\x00\x0e\x00....([0-9.]*)", re.DOTALL), b"\x28\x00\x10\x00"
 _NO_IMAGES = ("SEG", "RTDOSE")
 # For a model of one modality. Scanned film is often filed under any of the radiographs.
 _READ_BY = {"CT": ("CT",), "US": ("US", ""), "MG": ("MG", "RG", "CR", "DX", "OT", "SC", "")}
@@ -101,21 +104,33 @@ def _folders(top: Path) -> Iterator[tuple[Path, list[str]]]:
 def _describe(place: Path, paths: Sequence[Path], wants_scans: bool) -> dict[str, list[Any]]:
     """The series in a zip or among a folder's own files. Of pictures in a folder, each file is an image."""
     found: dict[str, list[_Header]] = defaultdict(list)
-    unreadable = []
-    for path in filter(is_dicom, paths):
+    unreadable, last = [], None
+    for path in paths:
         try:
+            if wants_scans and last and last["frames"] == 1 and _is_of_series(path, last["series_uid"]):
+                found[last["series_uid"]].append(last)
+                continue
             headers = [_header(file) for file in find_dicom_files(path)] if path.is_file() else []
         except (InputError, OSError):
             unreadable += [path.name] * (path.suffix.lower() in (".dcm", ".dicom", ".zip"))
             continue
         file = "" if wants_scans or path == place else path.name
         for header in filter(None, headers):
-            found[file or header["series_uid"]].append({**header, "file": file})
+            found[file or header["series_uid"]].append(last := {**header, "file": file})
     series = list(found.values())
     if wants_scans and len(series) > 2 and all(len(headers) == 1 == headers[0]["frames"] for headers in series):
         series = [[{**headers[0], "series_uid": ""} for headers in series]]  # an anonymizer gave each slice a UID
     images = [{**headers[0], "frames": sum(header["frames"] for header in headers)} for headers in series]
     return {"images": images, "unreadable": unreadable}
+
+
+def _is_of_series(path: Path, uid: str) -> bool:
+    """Whether the file's start names that series and no other. It is many times faster than parsing the header."""
+    if not (uid and path.is_file()):  # a named pipe would never answer
+        return False
+    with path.open("rb", buffering=0) as file:
+        start = file.read(_HEADER_BYTES)
+    return _SERIES_UID.findall(start) == [uid.encode()] and _ROWS in start
 
 
 def _header(file: DicomFile) -> _Header | None:

@@ -61,7 +61,7 @@ class Offers:
     def _is_done(self, case: str) -> bool:
         if stage := self.study.stage(case, self.reader):
             return stage == DONE
-        return self.annotations.is_complete(self.annotations.reviews(case).get(self.reader))
+        return case in self.annotations.completed[self.reader]
 
     def _is_due(self, name: str) -> bool:
         """An image is due until it has a lesion, or is found to have none."""

@@ -60,16 +60,17 @@ class Worklist:
         after, patient = (cohort.case_of(after), cohort[after].patient_id) if after else (None, None)
         earlier = [case for case in self._left.get(reader, ()) if case != after and case not in cohort.removed]
         self._left[reader] = [*earlier, after] if after else []
+        completed = self.annotations.completed[reader]
         passed = {*self._left[reader], *cohort.removed}
         same = [cohort.case_of(name) for name, row in cohort.lesions.items() if row.patient_id == patient]
-        cases = [case for case in (*same, *order) if case not in passed]
+        cases = [case for case in (*same, *order) if case not in completed and case not in passed]
 
         def is_free(case: str) -> bool:
             holder, since = self._claims.get(case, (reader, 0))
             return not reviews(case) and (holder == reader or time_now - since > _CLAIM_SECONDS)
 
         unread = (case for case in (*cases, *earlier) if reader not in reviews(case))
-        begun = (case for case in (*cases, *earlier) if not self.annotations.is_complete(reviews(case).get(reader)))
+        begun = (case for case in (*cases, *earlier) if case not in completed)
         if chosen := next(itertools.chain(filter(is_free, cases), unread, begun), None):
             self._claims[chosen] = (reader, time_now)
         return chosen

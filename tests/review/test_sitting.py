@@ -174,7 +174,7 @@ def test_an_estimate_and_a_comment_are_saved_as_text_and_a_doubtful_number_is_no
     case_id = sign_in(page, api, "Joy")
     page.keyboard.type("v0.8\n")
     expect(page.locator("#notice")).to_contain_text("Give a percentage")
-    page.keyboard.type("v12,5\n")
+    page.keyboard.type("12,5\n")
     press(page, "Shift+V")
     page.keyboard.type("<b>a pap</b>\n")
     review = saved(page, api, case_id)

@@ -46,31 +46,33 @@ onChange(["id", "open"], () => {
 
 onChange(["isConnected"], () => showOnly({ away: !session.isConnected }));
 
-function bindField(field, changesIn) {
-  field.onfocus = () => (field.dataset.before = field.value);
+// `changesIn` gives null for a text that is refused. Enter then stays in the field, so that the next cannot hand the read in.
+function bindField(field, changesIn, refusal) {
+  let before;
+  field.onfocus = () => (before = field.value);
   field.onkeydown = (event) => {
-    if (event.key === "Escape") field.value = field.dataset.before;
+    if (event.key === "Escape") field.value = before;
     if (event.key !== "Enter" && event.key !== "Escape") return;
     event.stopPropagation(); // or the page would take the same Enter for Next
-    field.blur();
+    if (changesIn(field.value.trim())) return field.blur();
+    notify(refusal);
+    return field.select();
   };
   field.oninput = () => (field.dataset.isTyped = "yes");
   field.onblur = () => {
-    const [text, isTyped] = [field.value.trim(), field.dataset.isTyped];
+    const [changes, isTyped] = [changesIn(field.value.trim()), field.dataset.isTyped];
     field.dataset.isTyped = "";
-    if (isTyped) inTurn(() => setOwn(changesIn(text)), { typed: true });
+    if (!isTyped) return;
+    notify(changes ? "" : refusal);
+    if (changes) inTurn(() => setOwn(changes), { typed: true });
+    else field.value = before;
   };
 }
 
 bindField(comment, (text) => ({ comment: text }));
 bindField(estimate, (text) => {
-  const percent = Number(text.normalize("NFKC").replace(",", ".").replace(/\s*%$/, ""));
-  if (!text) return { malignancy: null };
+  const percent = Number(text.normalize("NFKC").replace(",", ".").replace(/\s*%$/, "") || NaN);
   // The model's score runs from 0 to 1, so 0.8 more likely means 80% than under 1%.
-  if (percent === 0 || (percent >= 1 && percent <= 100)) {
-    notify();
-    return { malignancy: Number((percent / 100).toFixed(6)) };
-  }
-  estimate.value = estimate.dataset.before;
-  throw new Error(`Your estimate of ${text} was not saved. Give a percentage: 0, or from 1 to 100.`);
-});
+  const isSound = percent === 0 || (percent >= 1 && percent <= 100);
+  return !text ? { malignancy: null } : isSound ? { malignancy: Number((percent / 100).toFixed(6)) } : null;
+}, "That estimate is not saved. Give a percentage: 0, or from 1 to 100.");

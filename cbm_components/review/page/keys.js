@@ -44,6 +44,7 @@ const MOVE_KEYS = [
   ["Shift+F, Shift+O", "The whole image, and its own pixels", { F: ["whole"], O: ["ownPixels"] }],
   ["R", "Reset the view", { r: ["reset"] }],
 ];
+const FOR_ANY_LESION = ["export", "history", "neighbor"];
 const bindingsOf = (rows) => new Map(rows.flatMap(([, , keys]) => Object.entries(keys)));
 
 function keyOf({ key, shiftKey }) {
@@ -63,7 +64,7 @@ export function bindCommands({ inOrder, atOnce, grade }) {
   const start = async ([name, ...values], letter) => {
     const pressedAt = performance.now();
     const command = () => (letter && grade(letter, name)) || (name && run(name, ...values, ...(name === "next" ? [pressedAt] : [])));
-    if (!name || name in inOrder) return inTurn(command, { typed: true });
+    if (!name || name in inOrder) return inTurn(command, { typed: !FOR_ANY_LESION.includes(name) });
     try {
       if (letter && !isBusy() && grade(letter, name)) return undefined;
       return await run(name, ...values);

@@ -80,7 +80,7 @@ try {
   await refresh();
   keepRefreshing();
   bindCommands({ inOrder, atOnce, grade });
-  worklist.start(clicked(open));
+  worklist.start((id) => inTurn(() => open(id)));
   viewer.start({ add: clicked(marking.add), move: clicked(marking.move), open: clicked(open) });
   await signin.start();
 } catch (error) {
