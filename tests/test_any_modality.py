@@ -3,6 +3,7 @@
 import base64
 import io
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -23,7 +24,7 @@ from tests.data.test_any_volume import save_mr
 from tests.dicoms import save_dicom
 from tests.generated import BOX, CENTER, GREEN, RED, SCAN_AFFINE, picture, scan, write_cohort, write_task
 from tests.helpers import TINY, evaluate, read_json, refused, save_nifti
-from tests.review.serving import in_thread, sign_in
+from tests.review.serving import drag, in_thread, press, score_on, shown_case, sign_in
 
 QUICK = TINY | {"epochs": 20, "val_interval": 20, "checkpoint_interval": 20, "head_learning_rate": 0.02}
 # By cohort: the kind of task, and its options.
@@ -142,3 +143,17 @@ def test_the_viewer_shows_colors_and_calls_only_ct_values_hu(runs, name, browser
         assert "HU" not in page.inner_text("#window")
     assert blue > 100
     assert red - green == (pytest.approx(53 if is_marked else -53, abs=3) if name == "color" else 0)
+
+
+@pytest.mark.parametrize("name", ["color", "ultrasound", "volume"])
+def test_a_lesion_is_marked_in_a_bare_folder_of_each_kind(runs, name, browser, tmp_path):
+    model, folder = runs[name]
+    image = Path(shutil.copy(next((folder / "cohort").glob("case1.*")), tmp_path))
+    with in_thread(folder / "run", tmp_path) as api, browser.new_page() as page:
+        assert sign_in(page, api) == image.name
+        drag(page, (0, 0) if name == "volume" else (-130, -130), (0, 0) if name == "volume" else (130, 130))
+        assert shown_case(page, other_than=image.name) == "case1-1"
+        place = api.json("GET", "/datastore/image/info", params={"image": "case1-1"})
+        press(page, "a")
+        expected = model.explain(image, at=place["center"], box=place["box"]).correct(marked=0)
+        assert score_on(page) == pytest.approx(expected.malignancy)

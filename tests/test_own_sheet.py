@@ -9,6 +9,7 @@ import yaml
 
 from cbm_components import load_model
 from cbm_components.cli import main
+from cbm_components.review.workspace import Workspace
 from tests.helpers import evaluate, read_json, read_rows, same_weights, train, write_rows
 
 PENDING = {f"L{number}" for number in (0, 1, 2, 3, 4, 5, 6, 7)}  # L3 and L7 are test rows
@@ -86,3 +87,15 @@ def test_an_export_keeps_the_task_file_but_no_local_folder_and_no_patient(lab, t
     path.write_text(yaml.safe_dump(task | local, sort_keys=False))
     del task["image_folder"]
     assert yaml.safe_load(exported("local")) == task | {"leave_out": by_label}
+
+
+def test_the_sheet_is_reviewed_as_it_is_with_its_pending_rows(lab, tmp_path):
+    sheet = shutil.copytree(lab, tmp_path / "lab") / "sheet.csv"
+    workspace = Workspace(lab / "run", sheet, sheet.parent / "reviews", allow_flagged=True)
+    for reader, value in (("Ann", 1), ("Bo", 0)):
+        workspace.annotations.save("L0", reader, {"spiky": value}, blind=True, model="0" * 12, malignancy=0.5)
+    workspace.close()
+    main(["review", str(lab / "run"), str(sheet.parent), "--export", "out"])
+    first = read_rows(tmp_path / "out" / "manifest.csv")[0]
+    assert [first[key] for key in ("case_id", "patient_id", "spiky", "malignant")] == ["L0", "S0", "0.5", ""]
+    assert [row["reader"] for row in read_rows(tmp_path / "out" / "reads.csv")] == ["Ann", "Bo"]

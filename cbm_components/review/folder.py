@@ -129,8 +129,8 @@ def _is_of_series(path: Path, uid: str) -> bool:
     if not (uid and path.is_file()):  # a named pipe would never answer
         return False
     with path.open("rb", buffering=0) as file:
-        start = file.read(_HEADER_BYTES)
-    return _SERIES_UID.findall(start) == [uid.encode()] and _ROWS in start
+        header, has_rows, _ = file.read(_HEADER_BYTES).partition(_ROWS)
+    return bool(has_rows) and _SERIES_UID.findall(header) == [uid.encode()]
 
 
 def _header(file: DicomFile) -> _Header | None:

@@ -31,7 +31,8 @@ class ServedModel:
         self.run = run
         self.root = self.model.bundle.root.absolute()
         self.id = file_digest(self.root / MODEL)[:12]
-        self.reader = images or OpenImages(self.model.preprocessing)
+        preprocessing = self.model.preprocessing
+        self.reader = images if images and images.preprocessing == preprocessing else OpenImages(preprocessing)
         self.terms = {name: self.model.info.term_for(name) for name in self.model.concepts}
         self._explained = lru_cache(4096)(self._explain)
         self._lock_for = lru_cache(1024)(lambda row: threading.Lock())

@@ -60,7 +60,7 @@ def test_a_listing_has_each_series_and_picture_of_the_models_kind_and_is_read_on
     monkeypatch.setattr(DicomFile, "read_header", lambda *given: read.append(1) or read_header(*given))
     assert (list_images(folder, CTCrop(), tmp_path / "cache"), read) == (scans, [])
     save_series(folder / "p11", AIR)
-    assert (len(list_images(folder, CTCrop(), tmp_path / "cache")), len(read)) == (6, 3)
+    assert (len(list_images(folder, CTCrop(), tmp_path / "cache")), len(read)) == (6, 1)
 
 
 def test_a_box_on_a_whole_picture_is_measured_moved_and_withdrawn(page, mass_model, tmp_path):

@@ -106,6 +106,7 @@ def test_two_readers_read_clicked_lesions_blind_and_then_with_the_model(page, no
     write_rows(export / "manifest.csv", [row | {"malignant": one} for row, one in zip(rows, MALIGNANT, strict=True)])
     main(["review", str(nodule_model), str(export), "--store", str(scans / "reviews"), "--export", "scored"])
     assert "6 of 6 lesions have reviews" in capsys.readouterr().err
+    page.goto("about:blank")
     page.set_content(Path("scored/readers.html").read_text())
     for row, reader in zip(page.locator("#readers tbody tr").all(), OBVIOUS, strict=True):
         blind, assisted = (roc_auc_score(MALIGNANT, estimates[reader]) for estimates in (BLIND, ASSISTED))

@@ -3,6 +3,7 @@ import * as api from "./api.js";
 import { open, reopen } from "./cases.js";
 import { allSaved } from "./saves.js";
 import { session } from "./session.js";
+import { isRemoved } from "./worklist.js";
 
 // `place` holds a center or a box, on the image of the view `id`.
 export async function add(id, place) {
@@ -20,6 +21,6 @@ export async function move(id, place) {
 export async function toggleNoLesion() {
   if (!session.id) return;
   await allSaved();
-  await api.setNoLesion(session.reader, session.id, !session.open?.is_removed);
+  await api.setNoLesion(session.reader, session.id, !(session.open ? session.open.is_removed : isRemoved(session.id)));
   await reopen();
 }

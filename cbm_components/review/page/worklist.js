@@ -19,6 +19,8 @@ let [loading, loads, onOpen, clickedId] = [null, 0, null, null];
 
 export const first = async () => (await loading, rows[0]?.id);
 
+export const isRemoved = (id) => Boolean(byCase.get(id)?.is_removed);
+
 export function neighbor(step) {
   const index = shown.indexOf(byCase.get(session.id));
   return shown[index < 0 ? 0 : index + step]?.id;
