@@ -141,7 +141,7 @@ class Retraining:
         return {"id": str(run), **jobs[run], "progress": progress, "details": [], **outcome, "can_serve": can_serve}
 
     def _last_number(self) -> int:
-        return max((one.run for one in (*self.store.all(Run), *self.store.all(Decision))), default=0)
+        return max([0, *(one.run for one in self.store.all(Run)), *(one.run for one in self.store.all(Decision))])
 
     def _write_data(self, folder: Path) -> None:
         """No test patient goes in. Nor does a lone correction validate: it would count against the served model."""

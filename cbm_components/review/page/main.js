@@ -1,6 +1,6 @@
 // Wires the page's parts together.
 import * as answering from "./answering.js";
-import { next, open, reopen } from "./cases.js";
+import { open, reopen } from "./cases.js";
 import * as compare from "./compare.js";
 import { byId, notify } from "./dom.js";
 import { showExport } from "./export.js";
@@ -68,7 +68,12 @@ onChange(["model"], () => {
 });
 onChange(["open"], () => session.open && drawPanel());
 onChange(["marks"], () => catchUp(() => session.open?.marks < session.marks));
-onChange(["study"], () => session.reader && inTurn(() => (session.study ? next().catch(reopen) : reopen())));
+// The lesion stays, since the reader may be typing answers for it.
+onChange(["study"], () => {
+  if (!session.reader) return;
+  catchUp(() => true);
+  inTurn(() => session.study?.reader !== session.reader && notify(session.study ? "A reader study has begun. Enter leads to its cases." : "The study has ended."));
+});
 onChange(["isConnected"], () => {
   if (!session.isConnected || !session.reader) return;
   notify();

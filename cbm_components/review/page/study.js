@@ -1,8 +1,10 @@
 // The study's dialog: start one, follow it, and end it.
 import * as api from "./api.js";
+import { next } from "./cases.js";
 import { acting, byId, counted, element, showOnly, tableRow } from "./dom.js";
 import { allSaved } from "./saves.js";
 import { refresh, session } from "./session.js";
+import { inTurn } from "./turns.js";
 
 export async function open() {
   const designs = Object.entries(session.model.designs);
@@ -29,6 +31,9 @@ byId("start-study").onclick = acting("study-problem", async () => {
   await allSaved();
   const [count, seed] = [byId("study-count").valueAsNumber || null, byId("study-seed").valueAsNumber || 0];
   await api.startStudy(session.reader, { design: byId("design").value, count, seed, needs_estimate: byId("needs-estimate").checked });
-}, close);
+}, async () => {
+  await close();
+  inTurn(next);
+});
 byId("end-study").onclick = acting("study-problem", () => api.endStudy(session.reader), close);
 byId("study-options").onsubmit = (event) => event.preventDefault();

@@ -66,7 +66,8 @@ def reader_accuracy(
         estimates[kind] = {
             c: one.malignancy for c, one in given.items() if one.malignancy is not None and c in diagnoses
         }
-    cases = sorted(estimates["blind"].keys() & estimates["assisted"].keys() or max(estimates.values(), key=len))
+    blind, assisted = (set(estimates[kind]) for kind in _KINDS)
+    cases = sorted(blind & assisted or (blind if len(blind) >= len(assisted) else assisted))
     labels = np.array([diagnoses[case] for case in cases])
     row |= {"malignant": int(labels.sum()), "benign": int((1 - labels).sum())}
     if not (fewer := min(row["malignant"], row["benign"])):
