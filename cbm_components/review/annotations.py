@@ -1,4 +1,4 @@
-"""The readers' answers, what they had seen when they gave them, and the labels that follow."""
+"""The readers' answers, and the labels that follow from them."""
 
 import math
 import threading
@@ -15,8 +15,9 @@ from cbm_components.explain.questions import settled_by
 from cbm_components.review.cohort import Cohort, identity_of, is_fully_labeled
 from cbm_components.review.readers import Readers
 from cbm_components.review.reads import Reads
+from cbm_components.review.sights import Sights
 from cbm_components.review.store import ReviewStore
-from cbm_components.review.store.records import UNSURE, Answers, Review, Settlement, Sight, now
+from cbm_components.review.store.records import UNSURE, Answers, Review, Settlement, now
 
 _NO_READS = Reads()
 _SAME_ANSWER = 0.005  # a client may send a grade rounded, as 0.67
@@ -40,15 +41,13 @@ class Annotations:
         self.last_saved: dict[str, str] = {}
         self._concepts = frozenset(cohort.concepts)
         self._reads: dict[str, dict[str, Reads]] = {}
-        self._sights: dict[str, frozenset[tuple[str, str]]] = {}
+        self.sights = Sights(cohort, store)
         self._lock = threading.Lock()
         for review in store.latest():
             if cohort.holds(review.lesion, review.case_id):
                 self._note(review)
             elif review.answers:
                 self.set_aside.add(review.case_id)
-        for sight in store.all(Sight):
-            self._sights[cohort.case_of(sight.case_id)] = self.sights(sight.case_id) | {(sight.reader, sight.shown)}
         settlements = (one for one in store.all(Settlement) if cohort.holds(one.lesion, one.case_id))
         self._settlements = {cohort.case_of(one.case_id): one for one in settlements}
 
@@ -100,19 +99,8 @@ class Annotations:
             for review in reviews:
                 self._note(review)
 
-    def note_sight(self, case_id: str, reader: str, shown: str) -> None:
-        """Call this before sending a reader any answer that is not their own."""
-        with self._lock:
-            if (reader, shown) not in self.sights(case_id):
-                self.store.add(*(Sight(view, reader, shown) for view in self.cohort.view_ids(case_id)))
-                self._sights[self.cohort.case_of(case_id)] = self.sights(case_id) | {(reader, shown)}
-
-    def sights(self, case_id: str) -> frozenset[tuple[str, str]]:
-        """Each reader who was sent answers for the case, and whose those were."""
-        return self._sights.get(self.cohort.case_of(case_id), frozenset())
-
     def is_blind(self, case_id: str, reader: str) -> bool:
-        return all(name != reader for name, _ in self.sights(case_id)) and self.reads(case_id, reader).is_blind
+        return not self.sights.has_seen(case_id, reader) and self.reads(case_id, reader).is_blind
 
     def settle(self, case_id: str, reader: str, changes: Mapping[str, float | None]) -> None:
         """Make these the case's labels, whatever its readers say. None takes one back."""

@@ -18,7 +18,7 @@ def reveal_model(workspace: Workspace, cases: Iterable[str], reader: str | None)
         if not workspace.study.allows_model(case, reader):
             raise ConflictError(f"The study keeps the model's answers for {case} from a blind read.{_hint(reader)}")
     for case in cases if reader else ():
-        workspace.annotations.note_sight(case, str(reader), served.id)
+        workspace.annotations.sights.note(case, str(reader), served.id)
     return served
 
 
@@ -28,7 +28,7 @@ def reveal_readers(workspace: Workspace, case: str, reader: str | None) -> None:
     if not workspace.study.allows_others(case, reader):
         raise ConflictError(f"The study shows others' answers for {case} once your own reads are done.{_hint(reader)}")
     if reader and (annotations.all_reads(case).keys() - {reader} or annotations.settled(case)):
-        annotations.note_sight(case, reader, OTHER_READERS)
+        annotations.sights.note(case, reader, OTHER_READERS)
 
 
 def _hint(reader: str | None) -> str:

@@ -49,12 +49,12 @@ def place_of_clicks(workspace: Workspace, name: str, clicks: Sequence[Sequence[f
 
 def add_lesion(workspace: Workspace, place: Lesion, reader: str) -> str:
     """Whoever has seen answers for a lesion next to it has seen them for this one."""
-    annotations = workspace.annotations
+    sights = workspace.annotations.sights
     near = [one.case_id for one in workspace.places.on_image(place) if is_near(one, place)]
     case_id = workspace.places.add(place, reader)
     for other in near:
-        for name, shown in annotations.sights(other):
-            annotations.note_sight(case_id, name, shown)
+        for name, shown in sights.of(other):
+            sights.note(case_id, name, shown)
     return workspace.cohort.case_of(case_id)
 
 

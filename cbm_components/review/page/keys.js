@@ -41,7 +41,8 @@ const MOVE_KEYS = [
     ShiftArrowLeft: ["window", -0.1, 0], ShiftArrowRight: ["window", 0.1, 0], ShiftArrowUp: ["window", 0, -0.05], ShiftArrowDown: ["window", 0, 0.05],
   }],
   ["W", "The next window preset", { w: ["preset"] }],
-  ["Shift+F, Shift+O", "The whole image, and its own pixels", { F: ["whole"], O: ["ownPixels"] }],
+  ["Shift+F", "The whole image", { F: ["whole"] }],
+  ["Shift+O", "The image’s own pixels", { O: ["ownPixels"] }],
   ["R", "Reset the view", { r: ["reset"] }],
 ];
 const FOR_ANY_LESION = ["export", "history", "neighbor"];
