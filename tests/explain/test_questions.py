@@ -139,6 +139,9 @@ def test_the_report_agrees_with_python_with_or_without_scripts(browser, model, e
         )
         shares = expected.contributions
         assert sorted(rows) == [[name, expected.describe(name), f"{shares[name]:+.2f}"] for name in sorted(shares)]
+        counts = dict(zip(names, page.locator(".counts").all_inner_texts(), strict=True))
+        assert counts == {name: expected.describe_combined(name) for name in names}
+        assert any(counts.values()) == bool(expected.corrections)
         assert page.inner_text("#advice") == (
             expected.advice("The score", titles=True) or "You have read every concept."
         )
@@ -156,6 +159,8 @@ def test_the_report_agrees_with_python_with_or_without_scripts(browser, model, e
     click("lobulated", "1")
     expected = start.correct(irregular=1, round=1, architectural_distortion=0.5, lobulated=0.0)
     assert_shows(page, expected)
+    moved = page.inner_text("[data-concept=round] .moved").removeprefix("your answer: ").replace("\N{MINUS SIGN}", "-")
+    assert moved == f"{expected.contributions['round'] - explanation.contributions['round']:+.2f}"
     assert json.loads(predict("--json", *shlex.split(page.inner_text("#option"))))["concepts"] == expected.concepts
     page.get_by_role("button", name="None of these").click()
     assert_shows(page, expected.correct({GROUP: "none"}))

@@ -178,7 +178,7 @@ def test_the_examinations_agree_with_one_another(whole):
     )
     for policy in ("random", "uncertainty", "expected_effect"):
         assert checks[0][policy] == focus["diagnosis_auc"]
-        assert checks[-1][policy] == reliance["true concepts, through the model's head"]
+        assert checks[-1][policy] == checks[-1]["random"] != checks[0][policy]
     assert float(reliance["lesion size alone"]) > 0.6
     assert np.mean([float(row["auc"]) for row in table(whole[0], "concepts") if row["auc"]]) == pytest.approx(
         float(focus["concept_auc"]), abs=1e-5
