@@ -4,7 +4,7 @@ import { byId } from "./dom.js";
 import * as edits from "./edits.js";
 import { isGradeKey, typeGrade } from "./grades.js";
 import { allAt, changed, changesFor, diagnose, groupOutcomes, isAll, likeliest, nearestAnswer, presentIn, unanswered } from "./head.js";
-import { conceptsOf, drawCursor, UNSURE } from "./panel.js";
+import { conceptsOf, drawCursor, drawPanel, UNSURE } from "./panel.js";
 import { showMap } from "./saliency.js";
 import { onChange, session } from "./session.js";
 
@@ -160,6 +160,7 @@ export async function finish(pressedAt) {
 onChange(["open"], () => {
   const { open, reader } = session;
   if (!open) return;
+  drawPanel();
   const now = JSON.stringify([reader, open.id, open.stage]);
   const gap = open.read ? concepts().indexOf(unanswered(concepts(), answers())[0]) : 0;
   if (now === place) moveTo(cursor, trail);

@@ -7,7 +7,7 @@ import { showExport } from "./export.js";
 import "./frame.js";
 import { bindCommands } from "./keys.js";
 import * as marking from "./marking.js";
-import { buildPanel, drawPanel } from "./panel.js";
+import { buildPanel } from "./panel.js";
 import { toggleMap } from "./saliency.js";
 import { keepRefreshing, onChange, refresh, session, setBlind } from "./session.js";
 import * as signin from "./signin.js";
@@ -66,7 +66,6 @@ onChange(["model"], () => {
   buildPanel({ onSelect: clicked(answering.selectConcept), onAnswer: clicked(answering.click), onGroupAnswer: clicked(answering.clickGroup) });
   catchUp(() => true);
 });
-onChange(["open"], () => session.open && drawPanel());
 onChange(["marks"], () => catchUp(() => session.open?.marks < session.marks));
 // The lesion stays, since the reader may be typing answers for it.
 onChange(["study"], () => {

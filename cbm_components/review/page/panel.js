@@ -1,7 +1,7 @@
 // One row a concept, with a heading over each group.
 import { byId, element } from "./dom.js";
 import { ownKeys } from "./grades.js";
-import { describe, diagnose, isAll, nearestAnswer, signed } from "./head.js";
+import { countsAs, describe, diagnose, isAll, nearestAnswer, signed } from "./head.js";
 import { drawScore } from "./score.js";
 import { session } from "./session.js";
 
@@ -62,8 +62,10 @@ export function drawPanel() {
     if (!diagnosis) return;
     const predicted = explanation.predicted[concept.name];
     const shown = describe(concept, predicted);
-    Object.assign(row.querySelector(".value"), { textContent: shown, title: shown });
-    row.classList.toggle("is-overruled", typeof answer === "number" && nearestAnswer(concept, answer) !== nearestAnswer(concept, predicted));
+    const counted = typeof answer === "number" ? countsAs(explanation, concept, diagnosis.combined) : "";
+    row.dataset.counted = counted && `With your answer it ${counted}.`;
+    Object.assign(row.querySelector(".value"), { textContent: shown, title: `${shown}. ${row.dataset.counted}` });
+    row.classList.toggle("is-disputed", typeof answer === "number" && nearestAnswer(concept, answer) !== nearestAnswer(concept, predicted));
     drawShare(row, diagnosis.shares[concept.name], diagnosis.widest);
   });
   model.sections.filter((section) => section.is_exclusive).forEach((section, index) => {
@@ -83,7 +85,7 @@ export function drawCursor(cursor) {
   const { title, meaning, auc } = session.model.concepts.find(({ name }) => name === concept?.name) ?? {};
   byId("meaning").textContent = !concept ? "That was the last concept. V gives your estimate, and Enter goes on." : meaning ? `${title}: ${meaning}` : `${title}.`;
   byId("reliability").textContent = !concept ? "" : auc === null ? "Too few validation lesions for an AUC." : `Validation AUC ${auc.toFixed(2)}.`;
-  byId("own-keys").textContent = concept ? keysFor(concept) : "";
+  byId("own-keys").textContent = concept ? (session.open?.explanation && rows[cursor].dataset.counted) || keysFor(concept) : "";
 }
 
 function keysFor(concept) {
