@@ -73,8 +73,9 @@ def test_deleted_runs_and_a_stopped_server_are_lived_through(page, stored):
         second = shown_case(page, other_than=first)
         expect(page.locator("[role=alert]:visible")).to_have_count(0)
         expect(page.locator("#training-label")).to_have_text("Training failed")
-    press(page, "p", "Enter", "p")
+    press(page, "p", "Enter")
     expect(page.locator("#notice")).to_contain_text("not saved, so this lesion stays open")
+    press(page, "p")  # it was meant for the next lesion
     with in_thread(ORIGINAL, stored, port=api.port) as api:
         assert saved(page, api, second)["answers"] == {"obvious": 1}
         expect(page.locator("[role=alert]:visible")).to_have_count(0)

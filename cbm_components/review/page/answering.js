@@ -137,10 +137,16 @@ export async function undo() {
   if (back !== undefined) moveTo(back);
 }
 
+// If no lesion follows, the reader may still be typing for one. So no concept of this one stays selected.
+const leave = () => next().catch((error) => {
+  if (edits.canAnswer() && Object.keys(answers()).length) moveTo(concepts().length);
+  throw error;
+});
+
 // In a study, Enter hands a whole read in. After a blind one, the same case may open again with the model.
 export async function finish(pressedAt) {
   const { stage, read, shownAt } = session.open ?? {};
-  if (!edits.canAnswer() || !stage || stage === "done") return next();
+  if (!edits.canAnswer() || !stage || stage === "done") return leave();
   if (pressedAt < shownAt && stage === "assisted") return undefined; // a doubled key must not hand in a read unseen
   const [open] = unanswered(concepts(), read.answers);
   if (open) {
@@ -153,7 +159,7 @@ export async function finish(pressedAt) {
   }
   edits.handIn();
   await reopen();
-  return session.open.stage === "assisted" ? undefined : next();
+  return session.open.stage === "assisted" ? undefined : leave();
 }
 
 // A read that is partly done goes on at its first gap.

@@ -83,7 +83,7 @@ export function drawCursor(cursor) {
   rows.forEach((row, index) => row.classList.toggle("selected", index === cursor));
   rows[cursor]?.scrollIntoView({ block: "nearest" });
   const { title, meaning, auc } = session.model.concepts.find(({ name }) => name === concept?.name) ?? {};
-  byId("meaning").textContent = !concept ? "That was the last concept. V gives your estimate, and Enter goes on." : meaning ? `${title}: ${meaning}` : `${title}.`;
+  byId("meaning").textContent = !concept ? "No concept is selected. V gives your estimate, and Enter goes on." : meaning ? `${title}: ${meaning}` : `${title}.`;
   byId("reliability").textContent = !concept ? "" : auc === null ? "Too few validation lesions for an AUC." : `Validation AUC ${auc.toFixed(2)}.`;
   byId("own-keys").textContent = concept ? (session.open?.explanation && rows[cursor].dataset.counted) || keysFor(concept) : "";
 }
