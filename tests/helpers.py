@@ -6,6 +6,8 @@ import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import monai.bundle
@@ -25,6 +27,7 @@ NODULE = (65.5, 45.5, -10)
 SCRATCH = json.loads((BUNDLES / "lidc" / "configs" / "scratch.json").read_text())
 TINY = {
     **SCRATCH,
+    "drawings": "null",  # `monai.bundle.run` drops an override of None
     "image_size": 16,
     "epochs": 2,
     "batch_size": 16,
@@ -61,6 +64,12 @@ def evaluate(bundle, **overrides):
 
 def infer(bundle, **overrides):
     monai.bundle.run("inference", config_file=str(bundle / "configs" / "inference.json"), device="cpu", **overrides)
+
+
+def vary_answer_weights(model, monkeypatch):
+    """A tiny model sees so little that its own may all be 1."""
+    weights = dict(zip(model.concepts, np.linspace(0.1, 1, len(model.concepts)).tolist(), strict=True))
+    monkeypatch.setattr(model, "info", replace(model.info, answer_weights=weights))
 
 
 def runner_command(*arguments):
@@ -111,10 +120,12 @@ def edit_manifest(folder, edit):
 
 
 def miss_the_lesions(cohort):
-    """Put every point of a cohort of nodules into the lung beside its nodule."""
+    """Put every point of a cohort of nodules into the darkest corner, since the chest wall may fill another."""
 
     def beside(row):
-        x, y, z = nibabel.affines.apply_affine(nibabel.load(cohort / row["image"]).affine, (5, 5, 0))
+        image = nibabel.load(cohort / row["image"])
+        corner = min(product((5, 46), (5, 46), [0]), key=image.get_fdata().__getitem__)
+        x, y, z = nibabel.affines.apply_affine(image.affine, corner)
         return {"x": -x, "y": -y, "z": z}
 
     edit_manifest(cohort, beside)

@@ -215,7 +215,7 @@ def test_a_finished_run_is_reused_until_anything_that_decides_it_changes(cohort,
         path.write_text(path.read_text().replace(old, new, 1))
 
     changes = [
-        lambda: keys.update(settings={"epochs": 2}),
+        lambda: keys.update(settings={**SETTINGS, "epochs": 2}),
         lambda: keys.update(seed=1),
         lambda: edit_text(bundle / "configs/manual_prior.yaml", "benign: 0.", "benign: 0.0"),
         lambda: edit_text(bundle / "configs/train.json", '"zoom": 0.05', '"zoom": 0.06'),
@@ -270,7 +270,7 @@ def test_the_diagnosis_only_line_stands_without_training_labels(cohort):
     for name, found in scored.items():
         auc = roc_auc_score([int(case[name]) for case in test], [int(case["malignant"]) for case in test])
         assert found == pytest.approx(max(auc, 1 - auc), abs=1e-6)
-    assert {row["prior"] for row in table("out", "priors")} == {"manual", "none"}
+    assert {row["prior"] for row in table("out", "priors")} == {"updated", "manual", "none"}
 
 
 def test_a_failed_run_is_reported_and_retried_and_the_others_go_on(pristine_cohort, monkeypatch):
@@ -484,6 +484,22 @@ def test_a_stored_study_keeps_its_runs_and_gives_its_results_again():
     assert "Done already: 0." in study(
         "study", "--dry_run", **keys | {"settings": {**keys["settings"], "shrinkage": 2}}
     )
+
+
+def test_a_study_with_no_manual_prior_and_no_drawings_trains_no_hybrid_without_annotations(cohort):
+    bundle = shutil.copytree(BUNDLES / "lidc", "mine", ignore=shutil.ignore_patterns("models", "manual_prior.yaml"))
+    study("out", **TINY | {"task": bundle, "fractions": [0, 1]}, dataset_dir=cohort)
+    assert [(row["fraction"], row["prior"]) for row in read_rows(Path("out/results.csv"))] == [("1.0", "updated")]
+
+
+@pytest.mark.skipif("CBM_TEST_DOWNLOADS" not in os.environ, reason="downloads the backbone's weights")
+def test_a_study_tells_what_the_drawings_and_the_prior_are_each_worth(cohort):
+    keys = {"task": "lidc", "methods": ["hybrid"], "fractions": [0], "folds": 1, "bootstrap": 100}
+    study("out", **keys, settings={"views": 1}, dataset_dir=cohort)
+    aucs = {row["taught_by"]: float(row["concept_auc"]) for row in table("out", "drawings")}
+    assert min(aucs["both"], aucs["drawings alone"]) > max(aucs["prior alone"], aucs["neither"]) + 0.05
+    assert [row["drawings"] for row in table("out", "runs")] == ["lidc", "", "", "lidc"]
+    assert "What the drawings and the prior are each worth" in Path("out/report.html").read_text()
 
 
 def test_a_study_stops_on_many_flagged_lesions_unless_told_and_then_lists_them(cohort):
