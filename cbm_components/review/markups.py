@@ -30,7 +30,7 @@ def markups_text(lesions: Iterable[Lesion], descriptions: Mapping[str, str]) -> 
         for number, lesion in enumerate(lesions, 1)
     ]
     markup = {"type": "Fiducial", "coordinateSystem": "LPS", "coordinateUnits": "mm", "controlPoints": points}
-    return json_text({"@schema": _SCHEMA, "markups": [markup]})
+    return json_text({"@schema": _SCHEMA, "markups": [{**markup, "display": {"pointLabelsVisibility": True}}]})
 
 
 def write_markups(folder: Path, lesions: Iterable[Lesion], descriptions: Mapping[str, str]) -> None:
