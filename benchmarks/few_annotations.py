@@ -14,7 +14,7 @@ from cbm_components import LesionDataset, reuse_freed_memory
 from cbm_components.bundle.metadata import PREDICTIONS
 from cbm_components.study.report.cells import with_interval
 from cbm_components.study.scorer import Scores, read_probabilities
-from cbm_components.study.statistics import Bootstrap
+from cbm_components.training.statistics import Bootstrap
 from cbm_components.training.train import open_training_config, run_training
 
 DRAWS = {0: [{}], 0.1: [{}, {"annotation_seed": 1}, {"annotation_seed": 2}]}
