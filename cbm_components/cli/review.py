@@ -1,9 +1,10 @@
 """`cbm review`."""
 
+import math
 import socket
 import sys
 from argparse import ArgumentTypeError, Namespace
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -33,7 +34,7 @@ def add_commands(add_command: AddCommand) -> None:
     add(
         "--export", metavar="DIR", type=Path, help="write a manifest and the readers' tables there, and start no server"
     )
-    add("--pixel_mm", metavar="MM", type=float, help="a pixel's width, for each row that states none")
+    add("--pixel_mm", metavar="MM", type=_width, help="a pixel's width, for each row that states none")
     add_flag(review, *ALLOW_FLAGGED)
     review.set_defaults(run=_review)
 
@@ -42,6 +43,13 @@ def _whole(least: int, most: int, text: str) -> int:
     if not (text.isdecimal() and least <= int(text) <= most):
         raise ArgumentTypeError(f"{text!r} is not a whole number from {least} to {most}")
     return int(text)
+
+
+def _width(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) < math.inf:
+            return float(text)
+    raise ArgumentTypeError(f"{text!r} is not a number of millimeters above 0, such as 0.07")
 
 
 def _review(options: Namespace) -> None:

@@ -138,6 +138,13 @@ def test_a_save_that_cannot_be_written_is_not_acknowledged(api, cohort):
     assert api.save(CASE, {"round": 1}).ok
 
 
+@pytest.mark.parametrize("width", ["0", "-0.1", "nan", "0,1"])
+def test_a_pixel_width_that_no_ruler_could_use_is_refused(width, capsys):
+    with pytest.raises(SystemExit):
+        main(["review", "mass", ".", f"--pixel_mm={width}"])
+    assert "millimeters above 0" in capsys.readouterr().err
+
+
 def test_the_command_refuses_what_it_cannot_serve(api, nodule_model, mass_model, cohort, mass_cohort):
     def refusal(*arguments):
         with pytest.raises(SystemExit) as caught:
