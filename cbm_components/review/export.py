@@ -55,6 +55,11 @@ def missing_for_training(cohort: Cohort) -> list[str]:
             f"Outside the test split, {malignant} patients have a malignant lesion and {benign} have none. Give at "
             f"least {FOLDS} patients of each kind."
         )
+    elif not {0, 1} <= {lesion.labels[-1] for lesion in cohort.with_role("validation")}:
+        missing.append(
+            "Validation lacks a benign or a malignant lesion, since no patient who trained the model can validate. "
+            "Add patients that are new to it."
+        )
     return missing
 
 

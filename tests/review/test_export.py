@@ -12,7 +12,7 @@ from cbm_components.cli import main
 from cbm_components.model.priors import read_prior
 from cbm_components.review.annotations import Annotations
 from cbm_components.review.cohort import Cohort
-from cbm_components.review.export import export_reviews
+from cbm_components.review.export import export_reviews, missing_for_training
 from cbm_components.review.served import ServedModel
 from cbm_components.review.store import ReviewStore
 from cbm_components.review.workspace import export_store, open_cohort
@@ -56,6 +56,15 @@ def test_an_export_of_a_grown_manifest_with_no_split_trains_with_the_reviews_rol
     scored = {row["case_id"]: row["split"] for row in read_rows(Path("trained/predictions.csv"))}
     assert scored == {one.case_id: role for role in ("validation", "test") for one in reviewed.with_role(role)}
     assert set(scored.values()) == {"validation", "test"}
+
+
+def test_an_export_with_no_patient_to_validate_on_gives_no_command(nodule_model, cohort, tmp_path):
+    served, manifest = ServedModel(nodule_model), cohort / "manifest.csv"
+    roles = open_cohort(manifest, served, tmp_path).roles
+    write_rows(manifest, [row for row in read_rows(manifest) if roles[row["patient_id"]] == "train"])
+    reviewed = open_cohort(manifest, served, tmp_path)
+    assert export_reviews(Path("out"), Annotations(reviewed, ReviewStore(tmp_path)), served.model.bundle) is None
+    assert "Add patients that are new" in missing_for_training(reviewed)[0]
 
 
 def test_a_restart_reads_only_changed_images_to_divide_the_patients(nodule_model, cohort, tmp_path, monkeypatch):
