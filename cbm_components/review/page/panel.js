@@ -64,7 +64,8 @@ export function drawPanel() {
     const shown = describe(concept, predicted);
     const counted = typeof answer === "number" ? countsAs(explanation, concept, diagnosis.combined) : "";
     row.dataset.counted = counted && `With your answer it ${counted}.`;
-    Object.assign(row.querySelector(".value"), { textContent: shown, title: `${shown}. ${row.dataset.counted}` });
+    const after = counted && element("small", {}, `→ ${describe(concept, diagnosis.combined[concept.name])}`);
+    Object.assign(row.querySelector(".value"), { title: `${shown}. ${row.dataset.counted}` }).replaceChildren(shown, after);
     row.classList.toggle("is-disputed", typeof answer === "number" && nearestAnswer(concept, answer) !== nearestAnswer(concept, predicted));
     drawShare(row, diagnosis.shares[concept.name], diagnosis.widest);
   });
