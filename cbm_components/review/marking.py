@@ -52,7 +52,7 @@ def add_lesion(workspace: Workspace, place: Lesion, reader: str) -> str:
     sights = workspace.annotations.sights
     near = [one.case_id for one in workspace.places.on_image(place) if is_near(one, place)]
     case_id = workspace.places.add(place, reader)
-    for other in near:
+    for other in () if case_id in near else near:  # a second mark on a lesion adds none
         for name, shown in sights.of(other):
             sights.note(case_id, name, shown)
     return workspace.cohort.case_of(case_id)

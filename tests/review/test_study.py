@@ -148,6 +148,7 @@ def test_the_server_keeps_a_studys_reads_blind_whatever_is_asked(api, concepts):
     assert api.save(case, whole, own={"malignancy": 0.5}, blind=True, finished=True).ok
     assert statuses(client_id="Ann") == [200] * 5
     assert api.json("GET", "/review/study") == {"cases": 5, "done": [["Ann", 1], ["Bo", 0]]}
+    assert "keeps your read" in api.save(case, whole | {"round": 1}, own={"malignancy": 0.5}).text  # as Bo has it
     api.json("DELETE", "/review/study", json={"client_id": "Lead"})
     assert [review["blind"] for review in api.history(case) if review["reader"] == "Ann"] == [True, True, True, False]
 
@@ -184,3 +185,46 @@ def test_a_lead_lists_the_disagreements_and_settles_them(page, mass_model, masse
         ["oval", "Bo", "1", "1"],
     ]
     assert read_rows(export / "agreement.csv")[0]["observed_agreement"] == "0.0"
+
+
+def test_the_model_and_the_labels_end_a_blind_read_by_any_way_that_they_come(api):
+    def is_blind(case, reader):
+        return api.tell("case", reader, image=case, blind=True).json()["is_blind"]
+
+    assert api.tell("study", "Lead", design="blind", count=1).ok
+    (case,) = (row["id"] for row in api.json("GET", "/review/worklist", params={"reader": "Ann"})["rows"])
+    plane = json.loads(api.ask("GET", "/review/plane", params={"image": case}).headers["X-Plane"])
+    beside = api.json(
+        "POST",
+        "/review/add",
+        json={"client_id": "Ann", "image": case, "center": [*plane["crop"][:2], plane["stack"]["z"]]},
+    )["id"]
+    assert "explanation" not in api.tell("case", image=beside, blind=False).json()
+    assert api.infer("nodules", beside, client_id="Ann").status_code == 409
+    api.json("DELETE", "/review/study", json={"client_id": "Lead"})
+    assert is_blind(case, "Ann")
+    assert "explanation" in api.tell("case", image=beside, blind=False).json()
+    assert not is_blind(case, "Ann")
+
+    assert api.infer("nodules", case, "client_id=Bo").ok
+    assert api.save(case, {"round": 1}, "Cem", blind=True).ok
+    assert len(api.json("GET", f"/datastore/label?label={case}&tag=final&client_id=Cem")["labels"]) > 1
+    assert [is_blind(case, reader) for reader in ("Bo", "Cem", "Dan")] == [False, False, True]
+
+
+def test_a_new_reader_is_not_told_of_disputes_and_a_double_click_hands_in_one_read(page, api):
+    assert api.tell("study", "Lead", design="blind_first", count=1, needs_estimate=False).ok
+    case = api.json("POST", "/activelearning/random", json={"client_id": "Ann"})["id"]
+    for reader, answer in (("Bo", 0), ("Cem", 1)):
+        assert api.save(case, {"round": answer}, reader, blind=True).ok
+    sign_in(page, api)
+    expect(page.locator("#rows li")).to_have_count(1)
+    assert "disagree" not in page.get_attribute("#rows li", "title")
+    press(page, "Shift+A")
+    page.evaluate("performance.now = () => 1e9")  # however long the second read takes to show
+    for _ in range(2):
+        page.get_by_role("button", name="Hand in").click()
+        shown_case(page)
+        expect(page.locator("#role")).to_have_text("Study: read 2 of 2, with the model")
+    api.json("DELETE", "/review/study", json={"client_id": "Lead"})
+    assert [one["blind"] for one in api.history(case) if one["finished"]] == [True]

@@ -8,6 +8,8 @@ import { conceptsOf, drawCursor, drawPanel, UNSURE } from "./panel.js";
 import { showMap } from "./saliency.js";
 import { onChange, session } from "./session.js";
 
+const DOUBLE_PRESS_MS = 800;
+let handedInAt = -Infinity; // until the reader does anything else
 let cursor = 0;
 let trail = []; // where keys have just answered, which is what Backspace takes back
 let place = null; // the read that the cursor is in
@@ -25,8 +27,13 @@ function moveTo(index, earlier = []) {
   showMap(concepts()[Math.min(cursor, concepts().length - 1)]);
 }
 
+function edit(changes, continues) {
+  handedInAt = -Infinity;
+  edits.edit(changes, cursor, continues);
+}
+
 const advancePast = (concept) => moveTo(concepts().indexOf(concept) + 1, [...trail, cursor]);
-const change = (changes, continues) => edits.edit({ answers: changed(session.model.sections, answers(), changes) }, cursor, continues);
+const change = (changes, continues) => edit({ answers: changed(session.model.sections, answers(), changes) }, continues);
 const changesOf = (concept, value, keepsOthers) => changesFor(sectionOf(concept), answers(), concept, value, keepsOthers);
 
 function modelAnswers(section, asked) {
@@ -129,7 +136,7 @@ export function clickGroup(section, value, { detail }) {
 }
 
 export function setOwn(changes) {
-  if (edits.canAnswer()) edits.edit(changes, cursor);
+  if (edits.canAnswer()) edit(changes);
 }
 
 export async function undo() {
@@ -147,7 +154,8 @@ const leave = () => next().catch((error) => {
 export async function finish(pressedAt) {
   const { stage, read, shownAt } = session.open ?? {};
   if (!edits.canAnswer() || !stage || stage === "done") return leave();
-  if (pressedAt < shownAt && stage === "assisted") return undefined; // a doubled key must not hand in a read unseen
+  // A doubled key or a double click must not hand in a read unseen, however soon that shows.
+  if (stage === "assisted" && pressedAt < Math.max(shownAt, handedInAt + DOUBLE_PRESS_MS)) return undefined;
   const [open] = unanswered(concepts(), read.answers);
   if (open) {
     selectConcept(open);
@@ -157,6 +165,7 @@ export async function finish(pressedAt) {
     byId("estimate").focus();
     throw new Error("This study needs your own estimate of malignancy, from 0 to 100%.");
   }
+  handedInAt = pressedAt;
   edits.handIn();
   await reopen();
   return session.open.stage === "assisted" ? undefined : leave();

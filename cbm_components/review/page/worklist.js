@@ -37,7 +37,9 @@ export function load() {
   if (!session.reader || !session.isConnected) return;
   const turn = ++loads;
   showOnly({ strategy: !session.study && byId("strategy").length });
-  loading = api.worklist(session.reader, session.strategy, session.wantsBlind && !session.study).then((list) => {
+  // Until their first save, a study's reader looks like its lead, who may be told where the others differ.
+  const isBlind = session.study ? byId("filter").value !== "disputed" : session.wantsBlind;
+  loading = api.worklist(session.reader, session.strategy, isBlind).then((list) => {
     if (turn !== loads) return;
     const wasInView = !byCase.has(session.id) || items.has(session.id);
     [rows, byCase] = [list.rows, new Map(list.rows.map((row) => [row.id, row]))];

@@ -17,7 +17,7 @@ from cbm_components.review.markups import SUFFIX, markups_text
 from cbm_components.review.offers import Offers
 from cbm_components.review.places import is_near
 from cbm_components.review.served import ServedModel
-from cbm_components.review.server.datastore import LesionDatastore
+from cbm_components.review.server.datastore import ASKING_READER, LesionDatastore
 from cbm_components.review.server.messages import Inference, Sampling, Training, parse
 from cbm_components.review.server.monai_label import InferTask, InferType, MONAILabelApp, Strategy, TrainTask
 from cbm_components.review.strategies import STRATEGIES
@@ -51,9 +51,8 @@ class ExplainTask(InferTask):
         else:
             views = [workspace.cohort[name], *(view for view in workspace.cohort.views(name) if view.case_id != name)]
             cases = [name]
-        served = reveal_model(
-            workspace, cases, asked.client_id and workspace.annotations.readers.named(asked.client_id)
-        )
+        reader = workspace.annotations.readers.named(asked.client_id) if asked.client_id else ASKING_READER.get()
+        served = reveal_model(workspace, cases, reader)
         explanation = served.explain(*views).correct(asked.corrections)
         result = {**with_head(explanation, served), **position_of(explanation.lesion)}
         return self._markups(explanation) if asked.result_extension else None, result

@@ -14,7 +14,7 @@ from cbm_components.data.images.dicom_files import find_dicom_files
 from cbm_components.data.reading import position_of
 from cbm_components.errors import InputError, NotFoundError
 from cbm_components.files import digest, json_text, replacing, write_text
-from cbm_components.review.blindness import reveal_readers
+from cbm_components.review.blindness import require_independence, reveal_labels, reveal_readers
 from cbm_components.review.server.messages import Label, LabelInfo, parse
 from cbm_components.review.server.monai_label import Datastore
 from cbm_components.review.workspace import Workspace
@@ -105,7 +105,7 @@ class LesionDatastore(Datastore):
         """What training gets, and each reader's current answers."""
         _require_final(label_tag)
         labels = self.annotations.labeled(self.cohort[label_id]).labels
-        reveal_readers(self.workspace, label_id, ASKING_READER.get())
+        reveal_labels(self.workspace, label_id, ASKING_READER.get())
         if not (reviews := self.annotations.reviews(label_id)):
             raise NotFoundError(f"{label_id} has no review yet. Save one first.")
         cells = zip(self.cohort.concepts, labels, strict=False)
@@ -131,12 +131,13 @@ class LesionDatastore(Datastore):
         Path(label_filename).unlink()  # MONAI Label leaves its copy behind when a save is refused
         _require_final(label_tag)
         label, info = parse(Label, content, "The label file"), parse(LabelInfo, label_info)
-        served = self.workspace.served
+        served, reader = self.workspace.served, self.annotations.readers.named(info.client_id)
+        require_independence(self.workspace, image_id, reader)
         if info.finished:
             self.workspace.study.require_estimate(image_id, label.malignancy)
         self.annotations.save(
             image_id,
-            self.annotations.readers.named(info.client_id),
+            reader,
             label.answers,
             blind=info.blind,
             model=info.model or served.id,

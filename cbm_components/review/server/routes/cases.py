@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import APIRouter
 
 from cbm_components.errors import InputError
-from cbm_components.review.blindness import reveal_model, reveal_readers
+from cbm_components.review.blindness import allows_model, reveal_model, reveal_readers
 from cbm_components.review.marking import add_lesion, move_lesion, place_on, set_no_lesion
 from cbm_components.review.offers import Offers
 from cbm_components.review.server.app import with_head
@@ -30,7 +30,7 @@ def case_routes(workspace: Workspace) -> APIRouter:
         opened = Offers(workspace, reader).row(case, is_blind=True) | {"marks": workspace.places.revision}
         if case in cohort.images:
             return opened
-        shows_model = study.allows_model(case, reader) if study.includes(case) else not asked.blind
+        shows_model = (study.includes(case) or not asked.blind) and allows_model(workspace, case, reader)
         if shows_model and case not in cohort.removed:
             served = reveal_model(workspace, [case], reader)
             try:
@@ -62,6 +62,7 @@ def case_routes(workspace: Workspace) -> APIRouter:
         return {
             "is_open": is_open,
             "may_open": may_open,
+            "is_blind": annotations.is_blind(case, reader),
             "reads": [
                 {"reader": name, "last": reads.last, "blind": reads.blind}
                 for name, reads in sorted(annotations.all_reads(case).items())
