@@ -73,6 +73,7 @@ def test_no_answer_of_another_reader_or_of_the_model_reaches_a_blind_page(page, 
 
     page.get_by_role("button", name="Show the other readers").click()
     expect(page.locator("#compare")).to_contain_text("Secretive")
+    expect(page.locator("#read-note")).to_contain_text("Not blind")
     press(page, "Escape", "p")
     assert saved(page, api, "n21")["blind"] is False
 
@@ -183,6 +184,16 @@ def test_an_estimate_and_a_comment_are_saved_as_text_and_a_doubtful_number_is_no
     press(page, "z")
     expect(page.locator("#comment")).to_have_value("")
     expect(page.locator("#estimate")).to_have_value("12.5")
+
+
+def test_an_estimate_that_is_begun_early_and_given_up_is_not_the_last_lesions(page, api):
+    left = sign_in(page, api, "Jun")
+    page.keyboard.type("v85\n")
+    press_at_once(page, "Enter", "v")
+    case_id = shown_case(page, other_than=left)
+    press(page, "4", "Escape", "p")
+    assert saved(page, api, case_id)["malignancy"] is None
+    expect(page.locator("#estimate")).to_have_value("")
 
 
 def test_case_ids_that_look_like_formulas_come_back_from_an_export(page, api):

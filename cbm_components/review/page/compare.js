@@ -1,5 +1,6 @@
 // The readers' current reads side by side, where a lead settles them, and the lesion's marks. The image stays in sight.
 import * as api from "./api.js";
+import { reopen } from "./cases.js";
 import { byId, element, showOnly, tableRow } from "./dom.js";
 import { allAt, describe, NONE_OF_THESE, presentIn } from "./head.js";
 import { UNSURE } from "./panel.js";
@@ -66,6 +67,7 @@ async function draw() {
   // Others' answers end a blind read, so while one may be under way they are sent only when asked for.
   const isPastBlind = open.stage ? open.stage === "done" : Boolean(open.explanation) || !open.is_blind;
   const history = await api.history(reader, id, !(isPastBlind || hasAskedForOthers));
+  if (open.is_blind && !history.is_blind) await reopen(); // or the page would go on calling the read blind
   const { reads, marks, settled, disagreements, is_open: showsOthers } = history;
   const canSettle = showsOthers && reads.length > 0 && !open.is_removed;
   const rows = questions().map((question) => {

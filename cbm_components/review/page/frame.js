@@ -34,27 +34,33 @@ onChange(["id", "open"], () => {
   document.body.classList.toggle("loading", !open);
   byId("case").textContent = id;
   byId("role").textContent = open?.stage && study ? stageText(open, study) : ROLES[open?.role] ?? open?.description ?? "";
+  drawOwn();
   if (!open) return;
   document.body.classList.toggle("blind", !open.explanation);
   document.body.classList.toggle("no-read", !canAnswer());
   byId("next-label").textContent = isDue ? "Hand in" : "Next";
   byId("no-lesion").ariaPressed = Boolean(open.is_removed);
-  const { malignancy = null, comment: text = "" } = open.read ?? {};
-  if (document.activeElement !== estimate) estimate.value = malignancy === null ? "" : Number((100 * malignancy).toFixed(4));
-  if (document.activeElement !== comment) comment.value = text;
 });
+
+// A field can have the focus before its lesion has opened, and must not keep the last one's text.
+function drawOwn() {
+  const { malignancy = null, comment: text = "" } = session.open?.read ?? {};
+  for (const [field, value] of [[estimate, malignancy === null ? "" : String(Number((100 * malignancy).toFixed(4)))], [comment, text]]) {
+    if (field.dataset.isTyped || field.value === value) continue;
+    field.value = value;
+    if (field === document.activeElement) field.select();
+  }
+}
 
 onChange(["isConnected"], () => showOnly({ away: !session.isConnected }));
 
 // `changesIn` gives null for a text that is refused. Enter then stays in the field, so that the next cannot hand the read in.
 function bindField(field, changesIn, refusal) {
-  let before;
-  field.onfocus = () => (before = field.value);
   field.onkeydown = (event) => {
-    if (event.key === "Escape") field.value = before;
+    if (event.key === "Escape") field.dataset.isTyped = "";
     if (event.key !== "Enter" && event.key !== "Escape") return;
     event.stopPropagation(); // or the page would take the same Enter for Next
-    if (changesIn(field.value.trim())) return field.blur();
+    if (!field.dataset.isTyped || changesIn(field.value.trim())) return field.blur();
     notify(refusal);
     return field.select();
   };
@@ -62,10 +68,9 @@ function bindField(field, changesIn, refusal) {
   field.onblur = () => {
     const [changes, isTyped] = [changesIn(field.value.trim()), field.dataset.isTyped];
     field.dataset.isTyped = "";
-    if (!isTyped) return;
-    notify(changes ? "" : refusal);
-    if (changes) inTurn(() => setOwn(changes), { typed: true });
-    else field.value = before;
+    if (isTyped) notify(changes ? "" : refusal);
+    if (isTyped && changes) inTurn(() => setOwn(changes), { typed: true });
+    drawOwn();
   };
 }
 
