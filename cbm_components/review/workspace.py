@@ -58,8 +58,8 @@ def export_store(model: str, data: Path, folder: Path, out: Path, pixel_mm: floa
 
 
 def _summary(annotations: Annotations, places: Places) -> str:
-    cohort = places.cohort
-    lines = [f"{cohort.data} holds {len(cohort.images):,} images."] * bool(cohort.images) + [annotations.summary()]
+    cohort, count = places.cohort, len(places.cohort.images)
+    lines = [f"{cohort.data} holds {count:,} image{'s' * (count > 1)}."] * bool(count) + [annotations.summary()]
     if gone := places.set_aside:
         lines.append(f"warning: the images of {len(gone)} added lesions, such as {min(gone)!r}, are not in the data.")
     return "\n".join(lines)

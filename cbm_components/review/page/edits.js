@@ -52,7 +52,7 @@ function save(read, finished = false) {
   saves.save(id, read, params, (error) => inTurn(async () => {
     forget(id);
     await open(id);
-    notify(`Your last change was not saved, and this is what is. ${error.message}`);
+    notify(`Your last change was not saved, so the page shows what is stored. ${error.message}`);
   }));
 }
 

@@ -4,8 +4,8 @@ import { isBusy, inTurn } from "./turns.js";
 
 // Each row: the keys as the help shows them, their meaning, and each key's command with its arguments.
 const ANSWER_KEYS = [
-  ["A, P", "Absent, present; then on to the next concept", { a: ["presence", 0], p: ["presence", 1] }],
-  ["A to D, 1 to 5", "On a grade: its own letter or number, before any other meaning of that key", { 1: ["presence", 0], 2: ["presence", 1] }],
+  ["A, P; or 1, 2", "Absent, present; then on to the next concept", { a: ["presence", 0], p: ["presence", 1], 1: ["presence", 0], 2: ["presence", 1] }],
+  ["A to D, 1 to 5", "On a grade: its own letter or number, before any other meaning of that key", {}],
   ["X", "In a “one of” group: none of these", { x: ["none"] }],
   ["Shift+P", "In such a group: this one is present too", { P: ["presence", 1, true] }],
   ["U", "Unsure", { u: ["unsure"] }],
