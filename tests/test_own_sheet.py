@@ -9,6 +9,7 @@ import yaml
 
 from cbm_components import load_model
 from cbm_components.cli import main
+from cbm_components.data.task.draft import Draft
 from tests.helpers import evaluate, read_json, read_rows, same_weights, train, write_rows
 
 PENDING = {f"L{number}" for number in (0, 1, 2, 3, 4, 5, 6, 7)}  # L3 and L7 are test rows
@@ -80,7 +81,10 @@ def test_an_export_keeps_the_task_file_but_no_local_folder_and_no_patient(lab, t
         with zipfile.ZipFile(next((tmp_path / out).glob("*.zip"))) as archive:
             return archive.read("run/configs/task.yaml")
 
-    assert exported("plain") == path.read_bytes()
+    kept = f"# Read by two radiologists.\n{Draft(task).text()}"
+    doubt = f"The rows of 3 missing images, such as {'ward/' * 30}S17.nii, are left out."
+    path.write_text(f"# Read by two radiologists.\n{Draft(task, [doubt, 'Is S18 right?']).text()}")
+    assert exported("plain").decode().splitlines() == kept.splitlines()
     by_label = {"Histology": ["normal"]}
     local = {"image_folder": str(lab / "scans"), "leave_out": {"Subject ID": ["S17"], **by_label}}
     path.write_text(yaml.safe_dump(task | local, sort_keys=False))

@@ -13,6 +13,7 @@ from cbm_components.bundle.configs import LOCAL_DEFAULTS
 from cbm_components.bundle.metadata import MANUAL_PRIOR, METADATA, METRICS, MODEL, REFERENCE
 from cbm_components.bundle.migration import upgrade_config
 from cbm_components.data.task.definition import DIAGNOSIS, TASK, read_task
+from cbm_components.data.task.draft import without_doubts
 from cbm_components.errors import refuse_all
 from cbm_components.files import file_digest, json_text, read_json
 from cbm_components.shipped import COLLECTIONS, TASKS
@@ -40,8 +41,10 @@ def shared_files(bundle: Path, metadata: dict[str, Any]) -> dict[Path, bytes]:
     for name in files.keys() & _CONFIGS:
         if (portable := _portable(upgrade_config(config := read_json(bundle / name), name.name))) != config:
             files[name] = json_text(portable).encode()
-    if TASK in files and (task := _portable_task(bundle)):
-        files[TASK] = yaml.safe_dump(task, allow_unicode=True, sort_keys=False).encode()
+    if TASK in files:
+        task = _portable_task(bundle)
+        rewritten = task and yaml.safe_dump(task, allow_unicode=True, sort_keys=False).encode()
+        files[TASK] = rewritten or without_doubts(files[TASK])
     found = [(name, path) for name in files if name not in _WEIGHTS for path in local_paths(name, files[name])]
     refuse_all(bundle, [f"{name.as_posix()} holds the local path {path}. Take it out." for name, path in found])
     return files

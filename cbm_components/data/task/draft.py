@@ -18,12 +18,14 @@ from cbm_components.data.task.rules import as_number, value_key
 from cbm_components.errors import InputError, did_you_mean, listed, refuse_all
 from cbm_components.spelling import column_key
 
+_STUDY_ID = "study_?id"  # a participant in a trial, but one examination in radiology
 # For each field, what its column may be called, the likeliest first.
 _NAMES = {
     "patient_id": (
         "patient_?(id)?",
-        "(subject|participant|study)_?id|subject|pid|mrn",
-        ".*(patient|subject).*(id|no|nr|number)",
+        "(subject|participant)_?id|subject|pid|mrn",
+        ".*(patient|subject|participant).*(id|no|nr|number)",
+        _STUDY_ID,
     ),
     "mask_label": ("(mask|segment|roi)_?(label|number|value|index)",),
     "mask": ("mask", r".*(mask|segmentation|outline|contour|rtstruct).*|(seg|roi)(_.*)?"),
@@ -42,6 +44,7 @@ _NO_LESION = {"normal", "no_lesion", "no_finding"}
 _FILES_SAMPLED, _MOST_FOLDERS = 20, 2000
 _LEAST_PIXEL_MM = 0.02  # of a radiological image, so that a smaller number is in centimeters
 
+_DOUBT_START, _DOUBT_INDENT = "# Check: ", "#   "
 _HEADER = """\
 # How a sheet becomes lesions, diagnoses and concepts. A blank cell is not annotated, and an unlisted value is an error.
 # Each concept reads its column by `present` values, by a threshold such as `at_least: 3`, or by `grades`.
@@ -58,11 +61,16 @@ class Draft:
     doubts: list[str] = field(default_factory=list)
 
     def text(self) -> str:
-        indents: dict[str, Any] = {"initial_indent": "# Check: ", "subsequent_indent": "#   "}
+        indents: dict[str, Any] = {"initial_indent": _DOUBT_START, "subsequent_indent": _DOUBT_INDENT}
         doubts = "".join(textwrap.fill(doubt, 120, **indents) + "\n" for doubt in self.doubts)
         return (
             _HEADER + doubts + yaml.dump(self.content, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
         )
+
+
+def without_doubts(task_file: bytes) -> bytes:
+    """Without the draft's guesses, which quote cells of the sheet, such as a patient's file."""
+    return re.sub(rf"(?m)^{_DOUBT_START}.*\n(?:{_DOUBT_INDENT}.*\n)*".encode(), b"", task_file)
 
 
 class _Dumper(yaml.SafeDumper):
@@ -138,13 +146,14 @@ def _columns(fields: Mapping[str, Column], table: Table, doubts: list[str], path
             break
     else:
         raise InputError(f"{path} has no column that tells its rows apart. Add case_id, with a name for each lesion.")
-    if "patient_id" not in fields:
-        columns["patient_id"] = fields.get("case_id", fields["image"]).name
+    if "patient_id" not in fields or re.fullmatch(_STUDY_ID, column_key(fields["patient_id"].name)):
+        columns.setdefault("patient_id", fields.get("case_id", fields["image"]).name)
         doubts.append(
             f"No column names the patient, so each {columns['patient_id']} is taken for one. If a patient has several, "
             "give the right column for patient_id, or the scores will flatter the model."
         )
-    elif "case_id" in fields and "case_id" not in names and column_key(fields["case_id"].name) == LESION_ID:
+    has_views = "patient_id" in fields and "case_id" in fields and "case_id" not in names
+    if has_views and column_key(fields["case_id"].name) == LESION_ID:
         columns[LESION_ID] = fields["case_id"].name
         doubts.append(
             f"A patient's rows with one {columns[LESION_ID]} are taken for views of one lesion, and pooled. If they "

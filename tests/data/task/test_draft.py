@@ -120,3 +120,15 @@ def test_combined_is_both_of_two_words():
 def test_no_concept_is_named_as_its_group_or_as_another():
     assert drafted({"Halo": ["halo", "rim", "no"]})[1].concept_names == ["has_halo", "rim"]
     assert len(drafted({"A": ["p", "q"], "B": ["p", "a p"]})[1].concepts) == 4
+
+
+def test_a_study_id_is_taken_for_the_patient_only_as_a_last_resort_and_with_a_doubt():
+    def draft_of(rows):
+        write_rows(Path("visits.csv"), rows)
+        return draft_task(Path("visits.csv"))
+
+    rows = [{"StudyID": n, "image": f"{n}.png", "malignant": n % 2, "Rim": "YN"[n // 4]} for n in range(8)]
+    named = draft_of([row | {"Patient No": row["StudyID"] // 2} for row in rows])
+    assert named.content["columns"]["patient_id"] == "Patient No"
+    assert "No column names the patient" not in named.text()
+    assert "each StudyID is taken for one" in " ".join(draft_of(rows).doubts)
