@@ -14,7 +14,15 @@ from typing import TYPE_CHECKING, TypeVar
 from cbm_components.data.columns import BOX, CENTER, COLUMNS, LESION_ID, MASK
 from cbm_components.data.location import Location
 from cbm_components.data.patient_ids import mangled_ids
-from cbm_components.data.table import TABLE_SUFFIXES, Fault, Table, bad_cell, read_table, summarize_faults
+from cbm_components.data.table import (
+    AMBIGUOUS_NUMBER,
+    TABLE_SUFFIXES,
+    Fault,
+    Table,
+    bad_cell,
+    read_table,
+    summarize_faults,
+)
 from cbm_components.data.views import group_views, log_doubtful_views
 from cbm_components.errors import InputError, listed, nearest, refuse_all
 from cbm_components.spelling import ANSWERS, UNKNOWN, column_key
@@ -31,8 +39,6 @@ _DIAGNOSES = {"benign": 0.0, "malignant": 1.0}
 _POSITION_WORD = r"(coord|cent(er|re|roid)|pos|loc|lps|ras|world|mm|px|b?box|roi|min|max|[12]|_)*"
 _PACKED_POSITION = re.compile(r"[\[(]?-?[\d.]+(, ?-?[\d.]+){2,3}[\])]?")
 _LIKE_A_POSITION = re.compile(rf"{_POSITION_WORD}([xyz]|left|top|right|bottom){_POSITION_WORD}")
-_DECIMAL = re.compile(r"[-+]?\d*([.,])\d+")
-_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 
 logger = logging.getLogger(__name__)
 
@@ -209,6 +215,15 @@ class Sheet:
         if self.labeled:
             faults += [*mangled_ids(self.table), *_split_conflicts(lesions)]
         refuse_all(self.path, summarize_faults(faults))
+        if self.labeled and self.concepts and self.unread and not {*self.concepts} & {*self.table.columns}:
+            # Drawings and a manual prior train without annotations, so nothing later would tell.
+            logger.warning(
+                "%s has no column for any concept, such as %s, so no lesion counts as annotated. If the annotations "
+                "are among %s, name their columns in the task file.",
+                self.path.name,
+                self.table.spelling(self.concepts[0]),
+                listed([self.table.spelling(name) for name in self.unread], _MOST_COLUMNS_LISTED),
+            )
         log_doubtful_views(self.path.name, self.view_ids, {lesion.row: lesion.labels[-1] for lesion in lesions})
         return lesions
 
@@ -238,11 +253,8 @@ class Sheet:
         return lesion, row.faults
 
     @cached_property
-    def decimal_marks(self) -> set[str]:
-        """Those of the measures that can be read only one way, or else the one that goes with the delimiter."""
-        cells = {row.get(column, "") for row in self._whole_rows.values() for column in _MEASURES}
-        plain = (_DECIMAL.fullmatch(cell) for cell in cells if not _MAYBE_THOUSANDS.fullmatch(cell))
-        return {match[1] for match in plain if match} or {"," if self.table.decimal_comma else "."}
+    def ambiguous_numbers(self) -> set[str]:
+        return self.table.ambiguous_numbers(_MEASURES)
 
     def _shared_images(self) -> dict[int, Fault]:
         """Rows that share an image and give no position would all be the same crop."""
@@ -372,8 +384,8 @@ class _Row:
         if column not in _MEASURES:
             if cell in ANSWERS:
                 return ANSWERS[cell]
-        elif (match := _MAYBE_THOUSANDS.fullmatch(cell)) and match[1] not in self.sheet.decimal_marks:
-            self.note(column, "may have a thousands separator or three decimals. Remove the one, or add a fourth.")
+        elif self.cells[column] in self.sheet.ambiguous_numbers:
+            self.note(column, AMBIGUOUS_NUMBER)
             return math.inf
         try:
             return float(cell.replace(",", "."))

@@ -17,6 +17,10 @@ from cbm_components.spelling import column_key
 # Numbers and quoted text are what differs between rows that fail for one cause.
 _PARTICULARS = re.compile(r"""-?\d[\d.,]*|(?<!\w)('.*?'|".*?")(?!\w)""")
 
+_DECIMAL = re.compile(r"[-+]?\d*([.,])\d+")
+_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
+AMBIGUOUS_NUMBER = "may have a thousands separator or three decimals. Remove the one, or add a fourth."
+
 MAX_BYTES = 100_000_000
 _WORKBOOKS = (".xlsx", ".xlsm")
 _UNREAD_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
@@ -80,6 +84,15 @@ class Table:
 
     def spelling(self, column: str) -> str:
         return self.spellings.get(column, column)
+
+    def ambiguous_numbers(self, columns: Sequence[str]) -> set[str]:
+        """The cells like 1,234 whose mark is not the decimal one, as the other cells or else the delimiter tell."""
+        whole_rows = (row for number, row in self.rows.items() if number not in self.ragged)
+        cells = {row.get(column, "") for row in whole_rows for column in columns}
+        signed = {cell: cell.replace("\N{MINUS SIGN}", "-") for cell in cells}
+        doubtful = {cell: match[1] for cell in cells if (match := _MAYBE_THOUSANDS.fullmatch(signed[cell]))}
+        marks = {match[1] for cell in cells - doubtful.keys() if (match := _DECIMAL.fullmatch(signed[cell]))}
+        return {cell for cell, mark in doubtful.items() if mark not in (marks or {"," if self.decimal_comma else "."})}
 
 
 def read_table(

@@ -73,11 +73,11 @@ class Rule(Checked):
 
     @model_validator(mode="after")
     def _require_one_kind(self) -> Self:
-        if sum(map(bool, (self.present, self._limits, self.grades))) > 1:
+        if sum(map(bool, (self.present, self.limits, self.grades))) > 1:
             raise ValueError("it has more than one of present, a threshold and grades. Keep one.")
         if self.absent and not self.present:
             raise ValueError("it has absent, but not present. List the values that mean present too.")
-        if self.scale and not self._limits:
+        if self.scale and not self.limits:
             raise ValueError(f"it has a scale, but no threshold. Add one of {', '.join(_THRESHOLDS)}, or use grades.")
         keys = [key for values in (self.present, self.absent, self.blank) for key in set(map(value_key, values))]
         if twice := next((key for key in keys if keys.count(key) > 1), None):
@@ -86,13 +86,13 @@ class Rule(Checked):
 
     @property
     def is_plain(self) -> bool:
-        return not (self.present or self._limits or self.grades)
+        return not (self.present or self.limits or self.grades)
 
     @property
     def reads_numbers(self) -> bool:
         """Whether a 0 or a 1 in its column may mean something else than that label."""
         values = (*self.present, *self.absent, *self.blank, *self._levels)
-        return bool(self._limits) or any(as_number(value) is not None for value in values)
+        return bool(self.limits) or any(as_number(value) is not None for value in values)
 
     @property
     def answers(self) -> tuple[tuple[str, float], ...]:
@@ -111,7 +111,7 @@ class Rule(Checked):
             return None
         if self.grades:
             return self._grade(cell)
-        if self._limits:
+        if self.limits:
             return self._passes(cell)
         if self.is_plain:
             return plain_label(cell)
@@ -126,7 +126,7 @@ class Rule(Checked):
         return int(not {*parts}.isdisjoint(map(value_key, self.present)))
 
     @property
-    def _limits(self) -> dict[str, float]:
+    def limits(self) -> dict[str, float]:
         return {name: limit for name in _THRESHOLDS if (limit := getattr(self, name)) is not None}
 
     @property
@@ -138,7 +138,7 @@ class Rule(Checked):
         if (value := as_number(cell)) is None or not low <= value <= high:
             expected = f"a number from {low:g} to {high:g}" if self.scale else "a number"
             raise InputError(f"is not {expected}. Correct the cell, or list it as blank in the task file.")
-        return int(all(_THRESHOLDS[name](value, limit) for name, limit in self._limits.items()))
+        return int(all(_THRESHOLDS[name](value, limit) for name, limit in self.limits.items()))
 
     def _grade(self, cell: str) -> float:
         if (key := value_key(cell)) in self._levels:

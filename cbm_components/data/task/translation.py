@@ -10,7 +10,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from cbm_components.data.columns import BOX, CENTER, LESION_ID, MASK
-from cbm_components.data.table import Fault, Table, bad_cell
+from cbm_components.data.table import AMBIGUOUS_NUMBER, Fault, Table, bad_cell
 from cbm_components.data.task.definition import DIAGNOSIS, PIXEL_UNITS, Task
 from cbm_components.data.task.rules import Rule, value_key
 from cbm_components.errors import InputError, did_you_mean, nearest, refuse_all
@@ -30,7 +30,9 @@ def translate(table: Table, task: Task, path: Path, folder: Path, labels: Sequen
     # Otherwise it is a manifest in our own terms, such as an export of reviews.
     is_own_sheet = fields.get("image", ["image"])[0] in table.columns
     present = {name: sources for name, sources in fields.items() if set(sources) <= set(table.columns)}
-    if is_own_sheet:
+    if not is_own_sheet:  # its own patient_id stands, whatever other columns it has
+        present = {name: sources for name, sources in present.items() if _field(name) not in table.columns}
+    else:
         missing = _missing_fields(table, task, fields.keys() - present.keys() - {LESION_ID}, bool(labels))
         refuse_all(path, [*missing, *_misspelt_leave_out(table, task)])
         for problem in _missing_fields(table, task, (fields.keys() - present.keys()) & {LESION_ID}, bool(labels)):
@@ -44,13 +46,13 @@ def translate(table: Table, task: Task, path: Path, folder: Path, labels: Sequen
     whole = {number: cells for number, cells in table.rows.items() if number not in table.ragged}
     spellings, faults = dict(table.spellings), defaultdict[int, list[Fault]](list)
     for name, columns in present.items():
-        field = "pixel_mm" if name in PIXEL_UNITS else name
+        field = _field(name)
         spellings[field] = " and ".join(map(table.spelling, columns))
         for number, cells in whole.items():
             joined = "_".join(parts) if all(parts := [cells[column] for column in columns]) else ""
             rows[number][field] = _in_mm(joined, PIXEL_UNITS[name]) if PIXEL_UNITS.get(name) else joined
     for name, source in sources.items():
-        spellings[name], read = table.spelling(source), cache(_reader(name, source, task))
+        spellings[name], read = table.spelling(source), cache(_reader(name, source, task, table))
         for number, cells in whole.items():
             rows[number][name], cause = read(cells[source])
             if cause and (fault := bad_cell(number, spellings[name], cells[source], cause)) not in faults[number]:
@@ -63,11 +65,15 @@ def translate(table: Table, task: Task, path: Path, folder: Path, labels: Sequen
         _add_folders([rows[number] for number in whole], task, folder)
         reason_in = partial(_reason_to_leave_out, task=task, table=table, folder=folder)
         left_out = {number: reason for number in whole if (reason := reason_in(whole[number], rows[number]))}
-    added = ["pixel_mm" if name in PIXEL_UNITS else name for name in (*present, *sources)]
+    added = [*map(_field, present), *sources]
     used = {*sources.values(), *(column for columns in present.values() for column in columns)}
     columns = list(dict.fromkeys([*added, *(name for name in table.columns if name not in used)]))
     kept = {number: cells for number, cells in rows.items() if number not in left_out}
     return replace(table, columns=columns, rows=kept, spellings=spellings, faults=dict(faults), left_out=left_out)
+
+
+def _field(name: str) -> str:
+    return "pixel_mm" if name in PIXEL_UNITS else name
 
 
 def _missing_fields(table: Table, task: Task, missing: set[str], labeled: bool) -> list[str]:
@@ -79,7 +85,7 @@ def _missing_fields(table: Table, task: Task, missing: set[str], labeled: bool) 
         f"the column {source}, which the task file gives for {name}, is missing. "
         f"{did_you_mean(source, map(table.spelling, table.columns))}"
         for name in sorted(missing)
-        if ("pixel_mm" if name in PIXEL_UNITS else name) not in stands_in
+        if _field(name) not in stands_in
         for source in task.layout.columns[name]
         if column_key(source) not in table.columns
     ]
@@ -103,17 +109,20 @@ def _source_of(name: str, task: Task, table: Table) -> str | None:
     return next((column for column in candidates if column in table.columns), None)
 
 
-def _reader(name: str, source: str, task: Task) -> Callable[[str], tuple[str, str]]:
+def _reader(name: str, source: str, task: Task, table: Table) -> Callable[[str], tuple[str, str]]:
     """From a cell to the manifest's cell, and what is wrong with it."""
     rule = task.rule(name)
     grades = {column_key(grade): str(round(level, 6)) for grade, level in rule.answers if grade[0].isalpha()}
     blank = set(map(value_key, (*task.layout.blank, *rule.blank)))
+    ambiguous = table.ambiguous_numbers([source]) if rule.limits else set()
 
     def read(cell: str) -> tuple[str, str]:
         if source != task.source(name):
             return grades.get(column_key(cell), cell), ""
         if rule.is_plain:  # the manifest's reader checks it
             return "" if value_key(cell) in blank else cell, ""
+        if cell in ambiguous:
+            return "", AMBIGUOUS_NUMBER
         try:
             return "" if (label := task.label(name, cell)) is None else str(label), ""
         except InputError as error:

@@ -210,3 +210,25 @@ def test_the_breast_workbook_is_read_as_its_publishers_wrote_it(real_data):
         }
         assert (lesion.patient_id, lesion.mask.name) == (str(row["CaseID"]), row["Mask_tumor_filename"])
         assert lesion.pixel_mm == pytest.approx(10 * row["Pixel_size"])
+
+
+def test_a_measurement_that_may_have_a_thousands_separator_is_refused():
+    with refused("row 3, column Size: '1,250'", "thousands separator"):
+        read({"Size": "9.5"}, {"Size": "1,250"})
+    assert [lesion.labels[3] for lesion in read({"Size": "9,5"}, {"Size": "12,250"})] == [0, 1]
+
+
+def test_a_plain_manifest_keeps_its_patients_though_it_has_a_column_that_the_task_maps():
+    rows = [{"case_id": n, "patient_id": "P1", "CaseID": n, "image": f"pictures/{n}.png", "malignant": 0} for n in "23"]
+    write_rows(Path("manifest.csv"), rows)
+    lesions = read_manifest("manifest.csv", [], task=shipped_task("ultrasound"))
+    assert [lesion.patient_id for lesion in lesions] == ["P1", "P1"]
+
+
+def test_annotations_under_other_names_are_not_passed_over_in_silence(caplog):
+    row = {"case_id": "a", "patient_id": "a", "image": "pictures/a.png", "malignant": 0}
+    task = shipped_task("mass")
+    for extra in ({}, {"Form": "oval"}):
+        write_rows(Path("manifest.csv"), [row | extra])
+        read_manifest("manifest.csv", task.concept_names, task=task)
+        assert ("If the annotations are among Form," in caplog.text) == bool(caplog.text) == bool(extra)
