@@ -10,7 +10,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from cbm_components.errors import InputError, refuse_all
+from cbm_components.errors import InputError, nearest, refuse_all
 from cbm_components.spelling import column_key
 from cbm_components.validation import NOTHING, Checked, rule
 from cbm_components.yaml_files import read_yaml
@@ -161,7 +161,15 @@ def _read_prevalence(path: Path, concepts: Sequence[str], *, in_part: bool) -> T
         checked, found = _Prevalence.attempt(entry) if isinstance(entry, dict) else malformed
         shares |= {concept: (checked.benign, checked.malignant)} if checked else {}
         problems += [f"{concept}: {problem}" for problem in found]
-    if not in_part and (missing := [concept for concept in concepts if concept not in stated]):
+    if in_part:  # or what its writer stated would be passed over
+        keys = set(map(column_key, concepts))
+        unused = [name for name, entry in entries.items() if name not in keys and not _is_blank(entry)]
+        problems += [
+            f"{match} is no concept. Did you mean {concept}? Correct the name, or remove the entry."
+            for concept in concepts
+            if concept not in shares and (match := nearest(column_key(concept), unused, similarity=0.9))
+        ]
+    elif missing := [concept for concept in concepts if concept not in stated]:
         spare = ", ".join(name for name in entries if name not in map(column_key, concepts))
         hint = f" The file's unused concepts are: {spare}." if spare else ""
         lacking = "the concept {} is missing. Add it" if len(missing) == 1 else "the concepts {} are missing. Add each"

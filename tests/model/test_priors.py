@@ -124,3 +124,10 @@ def test_a_manual_prior_may_be_filled_in_for_some_concepts_but_not_by_halves(tmp
     path.write_text("concepts:\n  b:\n    benign: 0.1\n    malignant:\n")
     with refused("prior.yaml", "b: malignant is blank"):
         read_partial_prior(path, ["b"])
+
+
+def test_a_misspelt_concept_is_not_taken_for_a_blank_one(tmp_path):
+    (path := tmp_path / "prior.yaml").write_text("concepts:\n  spiculted: {benign: 0.1, malignant: 0.5}\n")
+    with refused("spiculted is no concept", "Did you mean spiculated?"):
+        read_partial_prior(path, ["spiculated"])
+    assert read_partial_prior(path, ["spiculation"]).isnan().all()
