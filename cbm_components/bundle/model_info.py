@@ -55,13 +55,7 @@ class ModelInfo:
         )
 
     def term_for(self, concept: str) -> Term:
-        """A concept that the bundle does not describe is taken for the shipped one of its name, if there is one."""
-        if concept in self.concept_descriptions:
-            return self.task.term(concept)._replace(meaning=self.concept_descriptions[concept])
-        tasks = map(shipped_task, TASKS_OF_MODALITY.get(self.preprocessing.modality, ()))
-        is_described = concept in self.task.concepts and self.task.concepts[concept].description
-        shipped = (task.term(concept) for task in (() if is_described else tasks) if concept in task.concepts)
-        return self.task.term(concept, next(shipped, None))
+        return concept_term(concept, self.task, self.preprocessing.modality, self.concept_descriptions)
 
     @property
     def calibration_lesions(self) -> int | None:
@@ -82,6 +76,15 @@ class ModelInfo:
     @property
     def disclaimer(self) -> str:
         return textwrap.fill(f"The score: {self.score_meaning} {RESEARCH_ONLY}", 100)
+
+
+def concept_term(concept: str, task: Task, modality: str, descriptions: Mapping[str, str]) -> Term:
+    """A concept that the bundle does not describe is taken for the shipped one of its name, if there is one."""
+    if concept in descriptions:
+        return task.term(concept)._replace(meaning=descriptions[concept])
+    is_described = concept in task.concepts and task.concepts[concept].description
+    shipped = map(shipped_task, () if is_described else TASKS_OF_MODALITY.get(modality, ()))
+    return task.term(concept, next((other.term(concept) for other in shipped if concept in other.concepts), None))
 
 
 def stored_answer_weights(record: Mapping[str, Any], concepts: Sequence[str]) -> dict[str, float]:

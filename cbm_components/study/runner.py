@@ -55,7 +55,7 @@ def run_study(spec: Spec, *, dry_run: bool = False) -> None:
             config = open_training_config(fixed.bundle, spec.recipe, shared_options(fixed))
             cohort = store_cohort(config, out / COHORT, keep_pixels=spec.keep_models)
         grid = Grid(fixed, config.settings.config, cohort, out / RUNS)
-        scorer = StudyScorer(grid)
+        scorer = StudyScorer(grid, config["preprocessing"].modality)
         design = _design(scorer, config)
         if design.focus and (warning := shortage(scorer)):
             _say(textwrap.fill(warning, _WIDTH))

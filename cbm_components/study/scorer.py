@@ -10,7 +10,8 @@ import numpy as np
 import torch
 
 from cbm_components.bundle.metadata import METRICS, PREDICTIONS
-from cbm_components.bundle.model_info import stored_answer_weights
+from cbm_components.bundle.migration import read_metadata
+from cbm_components.bundle.model_info import concept_term, stored_answer_weights
 from cbm_components.data.dataset import LesionDataset
 from cbm_components.data.partition import Partition, patients_with
 from cbm_components.data.table import read_table
@@ -162,7 +163,7 @@ class StudyScorer:
         labels: The test split's, of shape (lesions, concepts + 1).
     """
 
-    def __init__(self, grid: Grid) -> None:
+    def __init__(self, grid: Grid, modality: str) -> None:
         self.grid, self.spec = grid, grid.spec
         cohort = grid.cohort.lesions
         self._labels_only = LesionDataset(cohort.cases, cohort.concepts, cohort.labels[:, :0], cohort.labels)
@@ -172,7 +173,11 @@ class StudyScorer:
         held_out = patients_with("test", self.partitions(1)[0].roles)
         self.development = self._labels_only.of_patients(cohort.patients - held_out).diagnosed()
         self.concepts = list(cohort.concepts)
-        self.terms = dict(zip(self.concepts, map(read_task(self.spec.bundle).term, self.concepts), strict=True))
+        task, descriptions = (
+            read_task(self.spec.bundle),
+            read_metadata(self.spec.bundle).get("concept_descriptions", {}),
+        )
+        self.terms = {name: concept_term(name, task, modality, descriptions) for name in self.concepts}
         self.case_ids = [case.case_id for case in self.test.cases]
         self.labels = self.test.labels.double().numpy()
         self._ensembles: dict[tuple[Path, ...], Ensemble] = {}

@@ -5,10 +5,12 @@ import pytest
 from scipy.special import expit
 
 from cbm_components import CTCrop, load_model
+from cbm_components.cli import main
 from cbm_components.data.terms import Term
 from cbm_components.study.correction import after_each_check, from_truth, with_oracle
 from cbm_components.study.scorer import Ensemble
 from tests.helpers import vary_answer_weights
+from tests.study.test_study import TINY, study, table
 
 # Sure but wrong, unsure but idle, and fairly unsure and influential.
 PREDICTED, WEIGHTS = np.array([0.99, 0.45, 0.7]), np.array([1, 0.1, -3])
@@ -66,6 +68,12 @@ def test_the_simulated_reader_gets_the_scores_of_one_who_follows_the_advice(mass
             read = read.correct({name: answers[name] for name in read.first_question.concepts if name in answers})
             assert score == pytest.approx(read.malignancy, abs=1e-5)
         assert read.first_question is None
+
+
+def test_a_study_asks_the_questions_that_a_report_does_where_a_task_borrows_shipped_concepts():
+    main(["new", "mass", "shapes", "--concepts", "round,oval,spiculated"])
+    study("out", **TINY | {"task": "shapes", "settings": TINY["settings"] | {"phantoms": 84}})
+    assert len(table("out", "checks")) == 3  # none, the shape, and then the margin too
 
 
 @pytest.mark.parametrize("diameter", [6, 12, 30])
