@@ -91,7 +91,7 @@ class Recipe(Checked):
     spatial_dims: Annotated[int, choice(2, 3)] = _option(2, "Scans only: 2 crops a slice, and 3 a cube.")
     specks: _BelowOne = _option(0.0, "Mammograms only: how strongly tiny bright spots are enhanced, from 0 to below 1.")
     upright: Flag = _option(
-        False, "`picture` and `volume` only: the images have an up and a down, so they are never turned."
+        False, "`ultrasound`, `picture` and `volume` only: the images have an up and a down, so none is turned."
     )
     views: Annotated[int, choice(*VIEWS)] = _option(4, "How many copies of the crop a prediction averages: 1, 2 or 4.")
     turned_views: Flag = _option(True, "Whether those copies are quarter turns, and not mirror images.")

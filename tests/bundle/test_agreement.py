@@ -14,7 +14,7 @@ from cbm_components.yaml_files import read_yaml
 from tests.helpers import BUNDLES, TASKS, config_of
 
 BY_TASK = {
-    *("concepts", "label_meaning", "backbone", "image_size", "specks", "drawings"),
+    *("concepts", "label_meaning", "backbone", "image_size", "specks", "upright", "drawings"),
     *("prior_coupling", "epochs", "learning_rate", "val_interval"),
 }
 MODEL_OPTIONS = {"concepts", "method", "backbone", "image_size", "views", "turned_views"}
@@ -97,7 +97,7 @@ def test_a_task_states_every_option_and_departs_from_the_defaults_only_where_tas
     config, others = config_of(task), set().union(*CROP_OPTIONS.values()) - CROP_OPTIONS[task]
     assert Recipe.model_fields.keys() - config.keys() == others
     departures = {name for name, default in Recipe() if config.get(name, default) != default}
-    assert departures <= BY_TASK | ({"upright"} if task == "ultrasound" else set())
+    assert departures <= BY_TASK
 
 
 def test_the_docs_give_each_options_default_and_meaning_as_the_recipe_does():
