@@ -110,7 +110,8 @@ class TrainingRun:
 
         # For calibrated probabilities, sensitivity + specificity peaks here. A search on few lesions would be noisier.
         threshold = partition.validation.base_rate
-        identity = {"method": network.method, "prior": self.prior and self.prior.source, **partition.draw}
+        identity: dict[str, Any] = {"method": network.method, "prior": self.prior and self.prior.source}
+        identity |= partition.draw
         identity["prior_read_hidden_labels"] = identity["prior"] == "data" and recipe.annotation_fraction < 1
         identity["drawings"] = dict(self.drawn.drawings) if self.drawn else {}
         metrics: dict[str, Any] = {
