@@ -3,7 +3,8 @@
 python -m benchmarks.annotation_order lidc=data/lidc mass=data/mass calc=data/calc
 
 Each loop starts from the bundle's manual prior and no annotation. A round annotates the patients that the strategy
-picks with the last round's model, and trains the quick recipe with `--prior annotated`. It scores validation folds.
+picks with the last round's model, and trains the quick recipe with `--prior annotated` and no drawings.
+It scores validation folds.
 """
 
 import argparse
@@ -61,7 +62,7 @@ class Loop:
     def train(self, annotated: set[str]) -> tuple[Row, np.ndarray, np.ndarray]:
         """The scores, and the training lesions' concept probabilities and features."""
         cohort = cohort_without(self.cohort, self.lesions.patients - annotated)
-        options = {**self.options, "prior": "annotated" if annotated else "manual"}
+        options = {**self.options, "drawings": None, "prior": "annotated" if annotated else "manual"}
         with contextlib.redirect_stderr(io.StringIO()):
             run = run_training(self.task, "quick", options, cohort=cohort, heads_only=True)
         network, metrics = run.network.eval(), run.metrics

@@ -17,7 +17,7 @@ from cbm_components.study.scorer import Scores, read_probabilities
 from cbm_components.training.statistics import Bootstrap
 from cbm_components.training.train import open_training_config, run_training
 
-DRAWS = {0: [{}], 0.1: [{}, {"annotation_seed": 1}, {"annotation_seed": 2}]}
+DRAWS: dict[float, list[dict[str, int]]] = {0: [{}], 0.1: [{}, {"annotation_seed": 1}, {"annotation_seed": 2}]}
 AT_THE_END_ONLY = 1000  # validation steers nothing in this recipe
 
 

@@ -49,10 +49,13 @@ def main() -> None:
             with Stopwatch() as watch:
                 run = run_training(options.task, recipe, {**settings, "dataset_dir": str(options.dataset_dir)})
             seconds[recipe] = watch.seconds
+        with Stopwatch() as undrawn:
+            run_training(options.task, "train", {**settings, "dataset_dir": str(options.dataset_dir), "drawings": None})
         paper = paper_seconds(options.task, len(run.partition.train), settings)
     print_time("paper.json", paper, "at least, extrapolated")
     for recipe, taken in seconds.items():
         print_time(f"{recipe}.json", taken, baseline=paper)
+    print_time("train.json, no drawings", undrawn.seconds, baseline=paper)
 
 
 if __name__ == "__main__":

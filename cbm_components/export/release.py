@@ -119,7 +119,7 @@ def _versioned(metadata: dict[str, Any], version: str | None) -> dict[str, Any]:
 
 
 def _write_graphs(paths: dict[str, Path], model: Model, metadata: dict[str, Any], images: Tensor) -> dict[str, float]:
-    head = {"baseline": model.baseline, "weights": model.weights, "means": model.means}
+    head: dict[str, Any] = {"baseline": model.baseline, "weights": model.weights, "means": model.means}
     head["answer_weights"] = model.info.answer_weights
     notes = {"metadata.json": json_text(metadata), "diagnosis_head.json": json_text(head)}
     expected, differences = probabilities(model.network, images), {}

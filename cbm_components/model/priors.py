@@ -152,7 +152,8 @@ def read_partial_prior(path: Path, concepts: Sequence[str]) -> Tensor:
 
 
 def _read_prevalence(path: Path, concepts: Sequence[str], *, in_part: bool) -> Tensor:
-    entries, shares, problems = _read_entries(path), {}, []
+    entries, problems = _read_entries(path), []
+    shares: dict[str, tuple[float, float]] = {}
     stated = {concept: entries[column_key(concept)] for concept in concepts if column_key(concept) in entries}
     for concept, entry in stated.items():
         if in_part and _is_blank(entry):

@@ -4,9 +4,10 @@ import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
+import numpy as np
+import torch
 import yaml
 
 from cbm_components.bundle.trained import TrainedBundle
@@ -14,6 +15,7 @@ from cbm_components.data.flags import WARNING_COLUMN
 from cbm_components.data.manifest import BOX, CENTER, MANIFEST, Lesion
 from cbm_components.data.splits import FOLDS, malignancy_by_patient
 from cbm_components.files import csv_text, write_text
+from cbm_components.model.priors import updated_prevalence
 from cbm_components.review.annotations import Annotations
 from cbm_components.review.cohort import Cohort
 from cbm_components.spelling import command_line
@@ -101,16 +103,11 @@ def write_prior(folder: Path, annotations: Annotations, bundle: TrainedBundle) -
     cohort = annotations.cohort
     labels = [annotations.completely_read(lesion).labels for lesion in cohort.with_role("train")]
     stated: Mapping[str, Any] = bundle.training.get("prior_values") or {}
-    entries: dict[str, dict[str, float]] = {name: {} for name in cohort.concepts}
-    for index, name in enumerate(cohort.concepts):
-        rows = [row for row in labels if not math.isnan(row[index])]
-        starts = {kind: share for kind in _KINDS if (share := stated.get(name, {}).get(kind)) is not None}
-        # Where the model knows nothing, both diagnoses start alike, or the start itself would be a diagnosis weight.
-        neutral = fmean(starts.values() or [row[index] for row in rows] or [0.5])
-        for diagnosis, kind in enumerate(_KINDS):
-            read = [row[index] for row in rows if row[-1] == diagnosis]
-            total = sum(read) + _MODEL_PRIOR_LESIONS * starts.get(kind, neutral)
-            entries[name][kind] = round(total / (len(read) + _MODEL_PRIOR_LESIONS), 6)
+    starts = np.array([[stated.get(name, {}).get(kind) for name in cohort.concepts] for kind in _KINDS], dtype=float)
+    read = torch.tensor(labels, dtype=torch.float64).view(-1, len(cohort.concepts) + 1)
+    shares = updated_prevalence(torch.from_numpy(starts), read, _MODEL_PRIOR_LESIONS).nan_to_num(0.5).round(decimals=6)
+    pairs = (dict(zip(_KINDS, pair, strict=True)) for pair in shares.T.tolist())
+    entries = dict(zip(cohort.concepts, pairs, strict=True))
     write_text(folder / PRIOR, yaml.safe_dump({"concepts": entries}, sort_keys=False, allow_unicode=True))
 
 

@@ -110,9 +110,14 @@ class TrainingRun:
 
         # For calibrated probabilities, sensitivity + specificity peaks here. A search on few lesions would be noisier.
         threshold = partition.validation.base_rate
-        identity = {"method": network.method, "prior": self.prior and self.prior.source, **partition.draw}
-        identity["prior_read_hidden_labels"] = identity["prior"] == "data" and recipe.annotation_fraction < 1
-        identity["drawings"] = dict(self.drawn.drawings) if self.drawn else {}
+        source = self.prior.source if self.prior else None
+        identity = {
+            "method": network.method,
+            "prior": source,
+            "prior_read_hidden_labels": source == "data" and recipe.annotation_fraction < 1,
+            "drawings": dict(self.drawn.drawings) if self.drawn else {},
+            **partition.draw,
+        }
         metrics: dict[str, Any] = {
             **identity,
             "trained_on_phantoms": partition.train.has_phantoms,

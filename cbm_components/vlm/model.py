@@ -75,7 +75,7 @@ class ZeroShotModel:
         self.standard = _load_standard(standard_model)
         self.concepts = self.standard.concepts
         # The standard model's answer weights were fitted to its own probabilities, and not to the encoder's.
-        replacing = {"answer_weights": dict.fromkeys(self.concepts, 1.0)}
+        replacing: dict[str, Any] = {"answer_weights": dict.fromkeys(self.concepts, 1.0)}
         self.info: ModelInfo = _ZeroShotInfo(**vars(self.standard.info) | replacing)
         modality = self.standard.preprocessing.modality
         published = find_published(encoder, modality)

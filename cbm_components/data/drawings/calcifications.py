@@ -23,7 +23,7 @@ class Particles(NamedTuple):
     """How one type of calcification looks.
 
     Attributes:
-        count: In a group 1 cm long. A longer group has more.
+        number: In a group 1 cm long. A longer group has more.
         contrast: As millimeters of gland that would cast the same shadow.
         variety: The deviation of the logarithm of size and of contrast, within one group.
         roughness: How far the edge departs from an ellipse, as a share of the radius.
@@ -33,7 +33,7 @@ class Particles(NamedTuple):
 
     width_mm: Range
     elongation: Range
-    count: Range
+    number: Range
     contrast: Range
     variety: float = 0.2
     roughness: float = 0.03
@@ -192,7 +192,7 @@ def _particles(
     rng: np.random.Generator, shape: Shape, kind: Particles, width_mm: float, areas: list[np.ndarray], direction: float
 ) -> np.ndarray:
     """The shadows of all particles of one type. Each is a rough ellipsoid, drawn in a small patch of its own."""
-    count = log_uniform(rng, *kind.count)
+    count = log_uniform(rng, *kind.number)
     centers = _in_pixels(shape, np.concatenate([_scatter(rng, area, count) for area in areas]))
     angles = rng.normal(direction, 0.5, len(centers))  # long particles are casts of ducts, which run together
     forks = rng.random(len(centers)) < kind.branching

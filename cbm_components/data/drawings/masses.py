@@ -100,7 +100,7 @@ def _draw(rng: np.random.Generator, concepts: Concepts) -> Drawing:
     if "obscured" in margins:
         cover = expit(4 * (reach - 0.6)) * grid.spread(margins["obscured"] * expit(2 * ripples(rng, 35) + 0.5))
         cover = blurred(cover, 0.15 * radius / pixel_mm)
-        lesion += cover * ((1 - lesion).clip(0) * rng.uniform(0.3, 0.8) + 0.04 * standardized(strands))
+        lesion += cover * (np.maximum(1 - lesion, 0) * rng.uniform(0.3, 0.8) + 0.04 * standardized(strands))
     if "spiculated" in margins:
         spicules = _spicules(rng, grid, pixel_mm, contour, margins["spiculated"])
         places["spiculated"] |= (spicules > 0.1) & ~outline

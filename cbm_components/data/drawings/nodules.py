@@ -54,10 +54,10 @@ def draw_nodule(rng: np.random.Generator, concepts: Concepts) -> Drawing:
     pixel_mm, slice_mm = rng.uniform(*_PIXEL_MM), rng.uniform(*_SLICE_MM)
     heights = slice_mm * (np.linspace(-1, 1, _SAMPLES_A_SLICE) / _SAMPLES_A_SLICE + rng.uniform(-0.4, 0.4))
     hu, outline, places = _scene(rng, concepts, _grid(heights, pixel_mm))
-    flat = {name: place.any(axis=0) for name, place in places.items()}
+    flat, shadow = {name: np.asarray(place.any(axis=0)) for name, place in places.items()}, outline.max(axis=0)
     if "spiculation" in flat:  # a spicule of one height may lie over the nodule of another
-        flat["spiculation"] &= ~outline.any(axis=0)
-    return Drawing(_scanned(rng, hu.mean(axis=0), pixel_mm), pixel_mm, outline.any(axis=0), concepts, flat)
+        flat["spiculation"] &= ~shadow
+    return Drawing(_scanned(rng, hu.mean(axis=0), pixel_mm), pixel_mm, shadow, concepts, flat)
 
 
 def draw_nodule_volume(rng: np.random.Generator, concepts: Concepts) -> Drawing:
@@ -139,7 +139,7 @@ def _spicules(rng: np.random.Generator, points: np.ndarray, radius: float, count
 
 def _vessels(rng: np.random.Generator, points: np.ndarray) -> np.ndarray:
     """Vessels run every way, and most are thinner than a pixel."""
-    count = rng.integers(6, 24)
+    count = int(rng.integers(6, 24))
     middles = rng.uniform(-0.4, 0.4, (count, 3)) * SIDE_MM
     middles[:, 0] = rng.uniform(points[0].min() - 1, points[0].max() + 1, count)
     halves = _directions(rng, count, tilt=0.6) * rng.uniform(4, 14, (count, 1))
