@@ -54,15 +54,25 @@ function drawOwn() {
 
 onChange(["isConnected"], () => showOnly({ away: !session.isConnected }));
 
-// `changesIn` gives null for a text that is refused. Enter then stays in the field, so that the next cannot hand the read in.
+// `changesIn` gives null for a text that is refused. Enter, or a click on Next, then stays in the field, so that no earlier
+// value is handed in in its place.
 function bindField(field, changesIn, refusal) {
+  const isRefused = () => field.dataset.isTyped && !changesIn(field.value.trim());
+  const stay = (event) => {
+    event.preventDefault();
+    event.stopImmediatePropagation();
+    notify(refusal);
+    field.select();
+  };
+  for (const type of ["mousedown", "click"]) {
+    byId("next-label").closest("button").addEventListener(type, (event) => isRefused() && stay(event), { capture: true });
+  }
   field.onkeydown = (event) => {
     if (event.key === "Escape") field.dataset.isTyped = "";
     if (event.key !== "Enter" && event.key !== "Escape") return;
     event.stopPropagation(); // or the page would take the same Enter for Next
-    if (!field.dataset.isTyped || changesIn(field.value.trim())) return field.blur();
-    notify(refusal);
-    return field.select();
+    if (isRefused()) stay(event);
+    else field.blur();
   };
   field.oninput = () => (field.dataset.isTyped = "yes");
   field.onblur = () => {
