@@ -26,10 +26,11 @@ from cbm_components.training.metrics import compute_concept_aucs, mean_of_define
 from cbm_components.training.train import open_training_config, run_training
 
 
-def out_of_fold(task: str, recipe: str, cohort: LesionDataset, options: dict[str, Any]) -> tuple[Tensor, float]:
-    """Each lesion's probabilities from the model that validated on it, and the folds' mean diagnosis AUC.
+def out_of_fold(task: str, recipe: str, cohort: LesionDataset, options: dict[str, Any]) -> tuple[Tensor, np.ndarray]:
+    """Each lesion's probabilities from the model that validated on it, and the folds' mean diagnosis and concept AUC.
 
-    Each fold is calibrated on its own lesions, which would flatter a diagnosis AUC over all folds together.
+    Each fold is calibrated on its own lesions, which would flatter a diagnosis AUC over all folds together. A concept
+    AUC over all folds together has enough lesions for rare concepts, but counts the models' offsets against them.
     """
     by_case, aucs = {}, []
     for fold in range(FOLDS):
@@ -38,8 +39,8 @@ def out_of_fold(task: str, recipe: str, cohort: LesionDataset, options: dict[str
             run = run_training(task, recipe, of_fold, cohort=cohort, heads_only=True)
             for row in read_table(Path(folder, PREDICTIONS), "case_id").rows.values():
                 by_case[row["case_id"]] = [float(row[name]) for name in (*cohort.concepts, "malignancy")]
-        aucs.append(run.metrics["validation"]["diagnosis_auc"])
-    return torch.tensor([by_case[case.case_id] for case in cohort.cases]), float(np.mean(aucs))
+        aucs.append([run.metrics["validation"][name] for name in ("diagnosis_auc", "concept_auc")])
+    return torch.tensor([by_case[case.case_id] for case in cohort.cases]), np.mean(aucs, axis=0)
 
 
 def concept_aucs(scores: Tensor, labels: Tensor) -> list[float]:
@@ -63,12 +64,12 @@ def main() -> None:
     if config.settings.recipe.frozen:
         cohort = with_features(cohort, config["network"])
 
-    print("taught_by,fraction,diagnosis,concepts,in_benign,in_malignant", *cohort.concepts, sep=",")
+    print("taught_by,fraction,diagnosis,concepts_by_fold,concepts,in_benign,in_malignant", *cohort.concepts, sep=",")
     for fraction, name in product(map(float, options.fractions.split(",")), options.taught_by.split(",")):
         arm, rows = replace(Arm("hybrid", fraction), **TEACHERS[name]), []
         for seed in range(options.first_seed, options.first_seed + options.repeats):
-            scores, diagnosis = out_of_fold(options.task, options.recipe, cohort, {**arm.options(seed), "seed": seed})
-            rows.append([diagnosis, *concept_aucs(scores, cohort.labels)])
+            scores, by_fold = out_of_fold(options.task, options.recipe, cohort, {**arm.options(seed), "seed": seed})
+            rows.append([*by_fold, *concept_aucs(scores, cohort.labels)])
         print(name, fraction, *(f"{auc:.3f}" for auc in np.mean(rows, axis=0)), sep=",", flush=True)
 
 

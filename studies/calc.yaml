@@ -4,7 +4,7 @@ dataset_dir: data/calc
 output_dir: runs/study-calc
 recipe: quick
 prior: data
-settings: {drawings: null}
+settings: {drawings: null, corrections: replace}
 methods: [hybrid, standard, blackbox]
 fractions: [0, 0.05, 0.1, 0.2, 0.5, 0.75, 1]
 folds: 5

@@ -21,7 +21,7 @@ def test_a_task_alone_is_the_papers_two_figures():
 def test_the_shipped_studies_hold_every_experiment(task):
     spec = read_spec(BUNDLES.parent / "studies" / f"{task}.yaml")
     assert (spec.task, spec.experiments) == (task, EXPERIMENTS)
-    assert (spec.prior, spec.settings) == ("data", {"drawings": "null"})
+    assert (spec.prior, spec.settings) == ("data", {"drawings": "null", "corrections": "replace"})
     assert all(getattr(Design(spec, has_drawings=True), name) for name in EXPERIMENTS)
 
 
