@@ -15,15 +15,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from benchmarks.harness.tasks import task_parser, training_cohort
+from benchmarks.harness.tasks import task_parser
 from cbm_components import LesionDataset, reuse_freed_memory
 from cbm_components.bundle.metadata import PREDICTIONS
+from cbm_components.bundle.monai_adapter import OpenConfig
 from cbm_components.data.splits import FOLDS
 from cbm_components.data.table import read_table
 from cbm_components.study.design import TEACHERS, Arm
 from cbm_components.training.heads import with_features
 from cbm_components.training.metrics import compute_concept_aucs, mean_of_defined
 from cbm_components.training.train import open_training_config, run_training
+
+
+def training_cohort(config: OpenConfig) -> LesionDataset:
+    """The lesions with a diagnosis, outside any test split that the manifest states. None is then drawn for test."""
+    cohort = config["cohort"].diagnosed()
+    kept = cohort.of_rows([row for row, case in enumerate(cohort.cases) if case.split != "test"])
+    return replace(kept, cases=[replace(case, split="train") for case in kept.cases])
 
 
 def out_of_fold(task: str, recipe: str, cohort: LesionDataset, options: dict[str, Any]) -> tuple[Tensor, np.ndarray]:

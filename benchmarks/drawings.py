@@ -5,8 +5,8 @@ python -m benchmarks.drawings mass data/mass
 
 import torch
 
-from benchmarks.cross_validation import concept_aucs
-from benchmarks.harness.tasks import task_parser, training_cohort
+from benchmarks.cross_validation import concept_aucs, training_cohort
+from benchmarks.harness.tasks import task_parser
 from cbm_components import reuse_freed_memory
 from cbm_components.model.inference import infer
 from cbm_components.training.drawn import drawn_start

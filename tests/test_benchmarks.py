@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import os
 import re
 import runpy
 import shutil
@@ -19,7 +20,7 @@ from benchmarks.harness import processes, tasks, timing
 from cbm_components import cli, load_model, read_manifest
 from cbm_components.review.strategies import STRATEGIES
 from tests.dicoms import save_dicom, save_series
-from tests.helpers import NODULE, read_json, read_rows
+from tests.helpers import NODULE, edit_manifest, read_json, read_rows, train
 from tests.vlm import seeded
 
 TIME = r" +[\d.]+ s"
@@ -141,7 +142,39 @@ def test_batch(benchmark, kind, request, allocator):
 
 def test_recipes(benchmark, task, cohort):
     ours = [f"{recipe}.json{TIME}, {RATIO}" for recipe in ("train", "quick")]
+    ours.append(f"train.json, no drawings{TIME}, {RATIO}")
     assert_lines(benchmark("recipes", task, cohort), f"paper.json{TIME} at least, extrapolated", *ours)
+
+
+def test_few_annotations(benchmark, task, cohort):
+    lines = benchmark("few_annotations", task, cohort)
+    assert [lines[0], lines[5]] == ["0% annotated, 1 draw(s)", "10% annotated, 3 draw(s)"]
+    mean, *draws = map(float, re.findall(r"(?:auc: |draw | (?=[\d.]+(?: [\d.]+)?$))([\d.]+)", lines[7]))
+    assert len(draws) == 3
+    assert mean == pytest.approx(np.mean(draws), abs=0.002)
+
+
+def test_cross_validation_reads_no_test_lesion(benchmark, task, cohort):
+    arguments = task, cohort, "--fractions", "1", "--taught_by", "both"
+    before = benchmark("cross_validation", *arguments)
+    assert re.fullmatch(r"both,1.0(,[01]\.\d+){12}", before[1])
+    edit_manifest(cohort, lambda row: {"large": 1 - int(row["large"])} if row["split"] == "test" else {})
+    assert benchmark("cross_validation", *arguments) == before
+
+
+@pytest.mark.skipif("CBM_TEST_DOWNLOADS" not in os.environ, reason="downloads the backbone's weights")
+def test_drawings(benchmark, cohort):
+    aucs = dict(line.rsplit(maxsplit=1) for line in benchmark("drawings", "lidc", cohort))
+    assert float(aucs["large"]) > 0.9
+
+
+def test_views(benchmark, task, cohort):
+    def as_views(row):
+        return {"lesion_id": "1", "patient_id": f"{row['split']}-{row['malignant']}-{int(row['case_id'][-2:]) // 5}"}
+
+    edit_manifest(cohort, as_views)
+    train(Path("paired"), dataset_dir=cohort)
+    assert "pooled" in "\n".join(benchmark("views", "paired", cohort)).lower()
 
 
 def test_bootstrap(benchmark):

@@ -2,11 +2,8 @@
 
 from argparse import ArgumentParser
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from pathlib import Path
 
-from cbm_components.bundle.monai_adapter import OpenConfig
-from cbm_components.data.dataset import LesionDataset
 from cbm_components.data.manifest import MANIFEST, find_manifest
 from cbm_components.data.table import read_table
 from cbm_components.files import csv_text, write_text
@@ -25,13 +22,6 @@ def task_parser(description: str | None, *, with_data: bool = True) -> ArgumentP
 
 def config_file(task: str, name: str) -> Path:
     return find_bundle(task).resolve() / "configs" / name
-
-
-def training_cohort(config: OpenConfig) -> LesionDataset:
-    """The lesions with a diagnosis, outside any test split that the manifest states. None is then drawn for test."""
-    cohort = config["cohort"].diagnosed()
-    kept = cohort.of_rows([row for row, case in enumerate(cohort.cases) if case.split != "test"])
-    return replace(kept, cases=[replace(case, split="train") for case in kept.cases])
 
 
 def manifest_rows(dataset_dir: Path) -> list[Row]:

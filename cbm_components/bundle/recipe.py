@@ -19,6 +19,10 @@ PRIOR_SOURCES = ("updated", "data", "annotated", "manual")
 SCHEDULES = ("one_cycle", "plateau")
 
 
+def reads_hidden_labels(prior: str | None, annotation_fraction: float) -> bool:
+    return prior == "data" and annotation_fraction < 1
+
+
 def _option(default: Any, meaning: str) -> Any:
     return Field(default, description=meaning)
 

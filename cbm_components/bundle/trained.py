@@ -8,6 +8,7 @@ from pathlib import Path
 
 from cbm_components.bundle.metadata import METADATA, MODEL, PREDICTIONS, RECORD, REFERENCE, read_versioned
 from cbm_components.bundle.migration import read_config, read_metadata
+from cbm_components.bundle.recipe import reads_hidden_labels
 from cbm_components.data.dataset import LesionDataset
 from cbm_components.data.leakage import EMPTY_RECORD, EarlierRun, LeakageRecord, UnrecordedRun
 from cbm_components.data.modalities import STOCK_MODALITIES, Modality
@@ -45,6 +46,8 @@ class TrainedBundle:
             )
         self.training = self.metadata["training"]
         self.identity = {key: self.training[key] for key in IDENTITY}
+        prior, fraction = self.training["prior"], self.training["annotation_fraction"]
+        self.identity["prior_read_hidden_labels"] = reads_hidden_labels(prior, fraction)
 
     @cached_property
     def task(self) -> Task:

@@ -20,7 +20,7 @@ from cbm_components.bundle.metadata import (
     network_data_format,
 )
 from cbm_components.bundle.model_info import model_card
-from cbm_components.bundle.recipe import PRIOR_SOURCES
+from cbm_components.bundle.recipe import PRIOR_SOURCES, reads_hidden_labels
 from cbm_components.bundle.trained import IMAGE_KINDS, TrainedBundle
 from cbm_components.data.dataset import LesionDataset
 from cbm_components.data.flags import flagged_rows
@@ -114,7 +114,7 @@ class TrainingRun:
         identity = {
             "method": network.method,
             "prior": source,
-            "prior_read_hidden_labels": source == "data" and recipe.annotation_fraction < 1,
+            "prior_read_hidden_labels": reads_hidden_labels(source, recipe.annotation_fraction),
             "drawings": dict(self.drawn.drawings) if self.drawn else {},
             **partition.draw,
         }

@@ -29,7 +29,7 @@ def test_evaluation_repeats_the_runs_scores(run, cohort, capsys, tmp_path, split
     evaluate(run, dataset_dir=cohort, split=split, output_dir="scores")
     printed = json.loads(capsys.readouterr().out)
     assert printed[split] == read_json(run / "metrics.json")[split]
-    assert printed["prior"] == "data"
+    assert (printed["prior"], printed["prior_read_hidden_labels"]) == ("updated", False)
     assert printed == read_json(tmp_path / "scores" / "metrics.json")
 
 

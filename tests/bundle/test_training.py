@@ -73,13 +73,13 @@ def test_a_run_records_how_it_was_made(run, pristine_cohort):
     record, metadata, metrics = (
         read_json(run / name) for name in ("run.json", "configs/metadata.json", "metrics.json")
     )
-    assert (record["format_version"], record["seed"], record["config"]["fold"]) == (4, 3, 1)
+    assert (record["format_version"], record["seed"], record["config"]["fold"]) == (5, 3, 1)
     assert record["config"]["dataset_dir"] == str(pristine_cohort)
     assert record["data_fingerprint"] == metadata["training"]["data_fingerprint"]
     assert record["device"] == "cpu"
     assert metadata["training"]["recipe"].items() <= record["config"].items()
     assert record["packages"]["torch"] == version("torch")
-    assert metrics["prior"] == "data"
+    assert metrics["prior"] == "updated"
     assert metrics["train"] == {
         "lesions": 36,
         "patients": 36,
@@ -147,9 +147,15 @@ def test_no_annotation_needs_a_manual_prior(tmp_path, cohort):
     with refused("a manual prior is needed"):
         train(tmp_path / "run", dataset_dir=cohort, prior="annotated", annotation_fraction=0)
     edit_manifest(cohort, lambda row: dict.fromkeys(CONCEPTS, ""))
-    with refused("a manual prior is needed"):
-        train(tmp_path / "run", dataset_dir=cohort)
-    assert train(tmp_path / "run", dataset_dir=cohort, prior="manual")["test"]["concept_auc"] is None
+    bundle = shutil.copytree(BUNDLES / "lidc", tmp_path / "mine", ignore=shutil.ignore_patterns("models", "manual*"))
+    with refused("there is no manual prior", "manual_prior.yaml"):
+        train(tmp_path / "run", bundle, dataset_dir=cohort)
+    assert train(tmp_path / "run", dataset_dir=cohort)["test"]["concept_auc"] is None
+
+
+def test_a_run_says_when_its_prior_read_hidden_labels(tmp_path):
+    assert train(tmp_path / "run", prior="data", annotation_fraction=0.5)["prior_read_hidden_labels"]
+    assert "data, which counted the concept labels that were hidden" in (tmp_path / "run/docs/README.md").read_text()
 
 
 @pytest.mark.parametrize(("method", "concepts"), [("standard", CONCEPTS), ("blackbox", [])])

@@ -134,7 +134,9 @@ def test_a_bundle_with_parts_of_its_own_is_built_from_its_config(cohort, tmp_pat
     assert read_json(tmp_path / "own/configs/metadata.json")["training"]["stock_model"] is None
     row = read_rows(tmp_path / "own" / "predictions.csv")[0]
     explanation = load_model("own").explain(cohort / f"{row['case_id']}.nii")
-    assert explanation.malignancy == pytest.approx(float(row["malignancy"]), abs=1e-5)
+    assert explanation.concepts == pytest.approx({name: float(row[name]) for name in explanation.concepts}, abs=1e-6)
+    # The logits of so short a run hardly differ, so calibration magnifies their rounding a thousandfold.
+    assert explanation.malignancy == pytest.approx(float(row["malignancy"]), abs=1e-3)
 
 
 def test_what_is_no_whole_model_does_not_answer(nodule_model, tmp_path):

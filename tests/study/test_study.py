@@ -133,9 +133,9 @@ def test_a_studys_run_is_the_bundles_own(whole, pristine_cohort, tmp_path):
 
 
 def test_identical_runs_are_shared_and_counted_beforehand(whole):
-    # Sweep 2 x 2 x 3, standard 3, black box 1, annotated prior 1, two ablations x 2, one more draw x 2; two folds each.
-    assert len(finished(whole[0])) == 2 * 23
-    assert ": 46. Done already: 0." in whole[1]
+    # Sweep 2 x 2 x 3, standard 3, black box 1, data prior 3, annotated prior 1, two ablations x 2, one more draw x 2.
+    assert len(finished(whole[0])) == 2 * 26
+    assert ": 52. Done already: 0." in whole[1]
     assert "Estimated time" in whole[1]
 
 
@@ -147,7 +147,7 @@ def test_lambda_d_is_selected_on_validation_and_used(whole):
             run["run"]
             for run in runs
             if (run["prior"], run["lambda_d"], run["lambda_r"], run["prior_init"])
-            == ("data", row["lambda_d"], "0.05", "True")
+            == ("updated", row["lambda_d"], "0.05", "True")
             and run["fraction"] != "1.0"
             and not run["annotation_seed"]
         ]
@@ -345,8 +345,8 @@ def test_a_few_annotated_test_patients_give_no_verdict_on_concepts(whole, pristi
 def test_a_cohort_with_no_annotation_needs_a_manual_prior_and_says_what_it_cannot_score(cohort):
     edit_manifest(cohort, lambda row: dict.fromkeys(CONCEPTS, ""))
     with pytest.raises(SystemExit, match="a manual prior is needed"):
-        study("out", **TINY, dataset_dir=cohort)
-    assert "Concepts cannot be scored" in study("out", **TINY, dataset_dir=cohort, prior="manual")
+        study("out", **TINY, dataset_dir=cohort, prior="data")
+    assert "Concepts cannot be scored" in study("out", **TINY, dataset_dir=cohort)
 
 
 def test_given_predictions_are_the_vlm_line(cohort):
