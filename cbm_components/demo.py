@@ -30,7 +30,7 @@ def run_demo(output_dir: str | None = None, *, overwrite: bool = False) -> None:
     image, drawn = _save_test_phantom(bundle, model.concepts)
     explanation = model.explain(image)
     model.write_report(explanation, bundle / _REPORT)
-    again = command_line(["cbm", "predict", str(bundle), str(image), "--correct", "spiculation=0"])
+    again = command_line(["cbm", "predict", str(bundle), str(image), "--correct", "lobulation=1"])
     print(
         f"One of those others was drawn as {drawn}.",
         explanation,
