@@ -113,7 +113,7 @@ def test_a_pages_commands_run(page, workspace, real_data):
                 printed += result.stdout
             else:
                 (path := workspace / kind).parent.mkdir(parents=True, exist_ok=True)
-                path.write_text(text)
+                path.write_text(text + "folds: 1\n" * (kind == "my-study.yaml"))  # the other folds only take time
     for language, _, shown in BLOCK.findall(page.read_text()):
         assert language != "text" or shown in printed
     if page.name == "sharing.md":

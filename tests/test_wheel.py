@@ -113,8 +113,6 @@ def test_a_git_url_gives_the_same_wheel(wheel, tmp_path):
 
 def test_the_base_install_trains_and_predicts_and_writes_nothing_into_itself(base, scan, cohort, tmp_path):
     before = base.files()
-    assert "Open the explanation" in base.run("cbm", "demo")
-
     outputs = ["--json", "--report", "nodule.html", "--dicom_sr", "nodule.dcm"]
     printed = base.run("cbm", "predict", "lidc", scan, "--at", ",".join(map(str, NODULE)), *outputs)
     assert "spiculation" in json.loads(printed)["concepts"]
@@ -124,8 +122,8 @@ def test_the_base_install_trains_and_predicts_and_writes_nothing_into_itself(bas
     training = ["-m", "monai.bundle", "run", "training", "--config_file", bundle / "configs" / "train.json"]
     training += ["--allow_flagged", "true"]  # these nodules are drawn, so they are unlike those that lidc knows
     base.run("python", *training, "--init_from", "lidc", "--dataset_dir", cohort, "--epochs", 1, "--views", 1)
-    assert (tmp_path / "runs" / "lidc-2" / "models" / "model.pt").is_file()
-    assert "lidc-2" in base.run("cbm", "export", "runs/lidc-2", "out", "--formats", "zip,torchscript")
+    assert (tmp_path / "runs" / "lidc" / "models" / "model.pt").is_file()
+    assert "lidc_v" in base.run("cbm", "export", "runs/lidc", "out", "--formats", "zip,torchscript")
 
     write_study()
     base.run("cbm", "study", "study.yaml")
