@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 import torch
 
-from cbm_components import HybridCBM, create_backbone
+from cbm_components import HybridCBM, TrainingHandlers, create_backbone
 from cbm_components.errors import find_refusal
 
 BUNDLES = Path(__file__).parents[1] / "bundles"
@@ -56,6 +56,20 @@ def train(output_dir, bundle=BUNDLES / "lidc", overlays=(), base=TINY, **overrid
     files = [str(bundle / "configs" / "train.json"), *map(str, overlays)]
     monai.bundle.run("training", config_file=files, output_dir=str(output_dir), **{**base, **overrides})
     return read_json(output_dir / "metrics.json")
+
+
+def train_until_the_first_checkpoint(output_dir, **arguments):
+    save = TrainingHandlers._save
+
+    def save_and_fail(handler, engine):
+        save(handler, engine)
+        raise OSError("interrupted")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(TrainingHandlers, "_save", save_and_fail)
+        with pytest.raises(RuntimeError):
+            train(output_dir, **arguments)
+    assert (output_dir / "checkpoint.pt").exists()
 
 
 def evaluate(bundle, **overrides):

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from cbm_components.bundle.recipe import reads_hidden_labels
 from cbm_components.data.modalities import Modality
 from cbm_components.data.task.definition import NO_TASK, Task, shipped_task
 from cbm_components.data.terms import Term
@@ -155,10 +156,10 @@ def _card(metadata: dict[str, Any], preprocessing: Modality, origin: str, splits
 
 
 def _prior_named(training: dict[str, Any]) -> str:
-    if not training["prior"] or training["annotation_fraction"] == 1:
-        return training["prior"] or "none"
-    read = "counted the concept labels that were hidden" if training["prior"] == "data" else "read no hidden label"
-    return f"{training['prior']}, which {read}"
+    prior, fraction = training["prior"], training["annotation_fraction"]
+    if reads_hidden_labels(prior, fraction):
+        return f"{prior}, which counted the concept labels that were hidden"
+    return f"{prior}, which read no hidden label" if prior and fraction < 1 else prior or "none"
 
 
 def _auc(value: float | None) -> str:

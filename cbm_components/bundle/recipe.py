@@ -8,11 +8,11 @@ from pydantic import AfterValidator, Field, model_validator
 
 from cbm_components.data.manifest import COLUMNS
 from cbm_components.data.splits import FOLDS
+from cbm_components.data.task.definition import are_concept_names
 from cbm_components.model.backbones.base import OWN_BACKBONES
 from cbm_components.model.device import usable_device
 from cbm_components.model.network import METHODS, VIEWS
 from cbm_components.shipped import TASKS
-from cbm_components.spelling import column_key
 from cbm_components.validation import TRUE_OR_FALSE, Checked, as_list, choice, number, rule, text, whole
 
 PRIOR_SOURCES = ("updated", "data", "annotated", "manual")
@@ -28,7 +28,7 @@ def _option(default: Any, meaning: str) -> Any:
 
 
 def _are_concepts(names: list[str]) -> bool:
-    return 0 < len(names) == len(set(map(column_key, names)) - {"", "malignancy", *COLUMNS})
+    return bool(names) and are_concept_names(names)
 
 
 def _is_device(name: str) -> bool:

@@ -38,7 +38,7 @@ from cbm_components.study.report.answer import shortage
 from cbm_components.study.scorer import StudyScorer
 from cbm_components.study.spec import Spec
 from cbm_components.study.workers import Workers, open_workers
-from cbm_components.training.drawn import drawn_start
+from cbm_components.training.drawn import drawings_used
 from cbm_components.training.train import open_training_config
 
 _WIDTH = 100
@@ -85,7 +85,7 @@ def _check_files(spec: Spec) -> None:
     with _options_as_settings():
         settings = open_training_config(spec.bundle, spec.recipe, shared_options(spec)).settings
     concepts = settings.recipe.concepts
-    drawn_start(settings)
+    drawings_used(settings)  # refuses a misspelt drawing
     for prior in dict.fromkeys(arm.prior for arm in Design(spec).arms if arm.method == "hybrid"):
         try:
             if path := prior_file(prior, spec.bundle):
@@ -139,7 +139,7 @@ def _design(scorer: StudyScorer, config: OpenConfig) -> Design:
         unannotated,
         share,
         start_matters=not fits_heads,
-        has_drawings=drawn_start(config.settings) is not None,
+        has_drawings=bool(drawings_used(config.settings)),
         needs_annotation=needs_annotation,
     )
     if not design.curves:

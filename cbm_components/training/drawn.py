@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from cbm_components.bundle.configs import Settings, has_stock_model
+from cbm_components.bundle.recipe import Recipe
 from cbm_components.bundle.templates import template_config
 from cbm_components.data.drawings import SUBJECTS
 from cbm_components.data.task.definition import TASK, Task, read_task
@@ -84,14 +85,20 @@ class DrawnStart:
     changes: Mapping[str, tuple[Tensor, ...]]
 
 
-def drawn_start(settings: Settings) -> DrawnStart | None:
-    """None if the run uses no drawings. A standard CBM and a black box never do, since they are the baselines."""
+def drawings_used(settings: Settings) -> dict[str, str]:
+    """For each concept that a drawing teaches in this run, the drawn concept. No weights are read for it."""
     recipe = settings.recipe
-    if not recipe.drawings or recipe.method != "hybrid" or recipe.init_from or _obstacle(settings):
+    if not _asks_for_drawings(recipe) or _obstacle(settings):
+        return {}
+    return _drawings_of(recipe.concepts, str(recipe.drawings), settings.bundle)
+
+
+def drawn_start(settings: Settings) -> DrawnStart | None:
+    """None if the run uses no drawings."""
+    if not (drawings := drawings_used(settings)):
         return None
-    if not (drawings := _drawings_of(recipe.concepts, recipe.drawings, settings.bundle)):
-        return None
-    weights, drawn = DrawnWeights.load(recipe.drawings), SUBJECTS[recipe.drawings].concepts
+    recipe, subject = settings.recipe, str(settings.recipe.drawings)
+    weights, drawn = DrawnWeights.load(subject), SUBJECTS[subject].concepts
     rows = dict(zip(drawn, weights.frozen_heads if recipe.frozen else weights.tuned_heads, strict=True))
     blank = torch.zeros_like(weights.frozen_heads[0])
     heads = torch.stack([rows[drawings[name]] if name in drawings else blank for name in recipe.concepts])
@@ -101,7 +108,7 @@ def drawn_start(settings: Settings) -> DrawnStart | None:
 def announce(start: DrawnStart | None, settings: Settings) -> None:
     """Say which concepts get no help from the drawings that the recipe names, and why."""
     recipe = settings.recipe
-    if not recipe.drawings or recipe.method != "hybrid" or recipe.init_from:
+    if not _asks_for_drawings(recipe):
         return
     if obstacle := _obstacle(settings):
         logger.warning("No drawings are used, since they need %s.", obstacle)
@@ -112,6 +119,11 @@ def announce(start: DrawnStart | None, settings: Settings) -> None:
 def renamed_drawings(task: Task) -> dict[str, str]:
     """The concepts that state their drawing, or that they have none."""
     return {column_key(name): concept.drawing for name, concept in task.concepts.items() if concept.drawing}
+
+
+def _asks_for_drawings(recipe: Recipe) -> bool:
+    """A standard CBM and a black box never do, since they are the baselines."""
+    return bool(recipe.drawings) and recipe.method == "hybrid" and not recipe.init_from
 
 
 def _drawings_of(concepts: list[str], subject: str, bundle: Path) -> dict[str, str]:

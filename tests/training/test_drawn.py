@@ -8,13 +8,24 @@ import torch
 import yaml
 
 import cbm_components
-from cbm_components import ConceptPrior, HybridCBMLoss, TrainingHandlers, create_backbone
+from cbm_components import ConceptPrior, HybridCBMLoss, create_backbone
 from cbm_components.data.drawings import SUBJECTS
 from cbm_components.training.drawn import DrawnWeights, apply_changes, drawn_start, low_rank
 from cbm_components.training.heads import fit_heads
 from cbm_components.training.metrics import compute_concept_aucs
 from cbm_components.training.train import open_training_config
-from tests.helpers import BUNDLES, NAN, config_of, edit_manifest, read_json, refused, same_weights, small_network, train
+from tests.helpers import (
+    BUNDLES,
+    NAN,
+    config_of,
+    edit_manifest,
+    read_json,
+    refused,
+    same_weights,
+    small_network,
+    train,
+    train_until_the_first_checkpoint,
+)
 
 CONCEPTS = config_of("lidc")["concepts"]
 needs_weights = pytest.mark.skipif("CBM_TEST_DOWNLOADS" not in os.environ, reason="downloads the backbone's weights")
@@ -140,7 +151,7 @@ def test_real_nodules_with_every_concept_blank_learn_their_concepts(real_data, t
 
 
 @needs_weights
-def test_a_blank_cohort_trains_by_default_holds_its_concepts_and_resumes(cohort, tmp_path, monkeypatch):
+def test_a_blank_cohort_trains_by_default_holds_its_concepts_and_resumes(cohort, tmp_path):
     edit_manifest(cohort, lambda row: dict.fromkeys(CONCEPTS, ""))
     small = {"dataset_dir": cohort, "image_size": 32, "epochs": 2, "views": 1, "device": "cpu", "amp": False}
     metrics = train(tmp_path / "whole", base=small)
@@ -149,15 +160,6 @@ def test_a_blank_cohort_trains_by_default_holds_its_concepts_and_resumes(cohort,
     assert "Drawings helped to teach `obvious`" in (tmp_path / "whole" / "docs" / "README.md").read_text()
     train(tmp_path / "loose", base=small, lambda_h=0)
     assert not same_weights(tmp_path / "whole", tmp_path / "loose")
-    save = TrainingHandlers._save
-
-    def save_and_fail(handler, engine):
-        save(handler, engine)
-        raise OSError("interrupted")
-
-    with monkeypatch.context() as patch:
-        patch.setattr(TrainingHandlers, "_save", save_and_fail)
-        with pytest.raises(RuntimeError):
-            train(tmp_path / "resumed", base=small)
+    train_until_the_first_checkpoint(tmp_path / "resumed", base=small)
     train(tmp_path / "resumed", base=small)
     assert same_weights(tmp_path / "whole", tmp_path / "resumed")

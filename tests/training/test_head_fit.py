@@ -3,9 +3,19 @@ import pytest
 import torch
 from sklearn.linear_model import LogisticRegression
 
-from cbm_components import ConceptPrior, HybridCBMLoss, TrainingHandlers, load_model
+from cbm_components import ConceptPrior, HybridCBMLoss, load_model
 from cbm_components.training.heads import feature_scale, fit_heads
-from tests.helpers import NAN, config_of, edit_manifest, read_rows, same_weights, small_network, train, weights_of
+from tests.helpers import (
+    NAN,
+    config_of,
+    edit_manifest,
+    read_rows,
+    same_weights,
+    small_network,
+    train,
+    train_until_the_first_checkpoint,
+    weights_of,
+)
 
 FITTED = {"fit_heads": True, "sum_cells": True, "learning_rate": 1e-4, "image_size": 24, "lambda_t": 1}
 
@@ -68,20 +78,10 @@ def test_fine_tuning_keeps_a_concept_that_the_new_cohort_does_not_annotate(nodul
     assert np.mean(after) == pytest.approx(np.mean(before), abs=0.12)
 
 
-def test_a_resumed_run_neither_refits_nor_frees_its_heads(nodule_model, cohort, tmp_path, monkeypatch):
+def test_a_resumed_run_neither_refits_nor_frees_its_heads(nodule_model, cohort, tmp_path):
     settings = {"dataset_dir": cohort, "init_from": nodule_model, **FITTED}
     train(tmp_path / "whole", **settings)
-    save = TrainingHandlers._save
-
-    def save_and_fail(handler, engine):
-        save(handler, engine)
-        raise OSError("interrupted")
-
-    with monkeypatch.context() as patch:
-        patch.setattr(TrainingHandlers, "_save", save_and_fail)
-        with pytest.raises(RuntimeError):
-            train(tmp_path / "resumed", **settings)
-    assert (tmp_path / "resumed" / "checkpoint.pt").exists()
+    train_until_the_first_checkpoint(tmp_path / "resumed", **settings)
     train(tmp_path / "resumed", **settings)
     assert same_weights(tmp_path / "whole", tmp_path / "resumed")
 
