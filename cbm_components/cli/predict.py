@@ -9,17 +9,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cbm_components.cli.arguments import AddCommand, add_flag, add_model
-from cbm_components.data.manifest import ManifestRows, manifest_in_folder
+from cbm_components.cli.folders import manifest_for
+from cbm_components.data.manifest import ManifestRows
 from cbm_components.data.table import TABLE_SUFFIXES
 from cbm_components.data.task.definition import read_task
 from cbm_components.errors import InputError
+from cbm_components.explain.report_folder import INDEX, check_report_folder
 from cbm_components.files import json_text
 from cbm_components.shipped import find_bundle
 
 if TYPE_CHECKING:
     from cbm_components.explain.model import Model
 
-_ONE_LESION_ONLY = ("view", "at", "box", "mask", "mask_label", "series", "case_id", "correct", "report", "dicom_sr")
+_ONE_LESION_ONLY = ("view", "at", "box", "mask", "mask_label", "series", "case_id", "correct", "dicom_sr")
 _OUTPUTS = ("output", "report", "dicom_sr")
 # Those of `Model.explain`, by the option that gives each. No two views have one position, but they may share the rest.
 _POSITIONS = {"at": "at", "box": "box", "mask": "mask"}
@@ -56,7 +58,8 @@ def add_commands(add_command: AddCommand) -> None:
     add("--case_id", metavar="TEXT", help="the lesion's name in the results (default: that of INPUT)")
     add("--json", action="store_true", help="print JSON; for a manifest, one object a line")
     add("--output", metavar="FILE.csv", type=Path, help="write the probabilities as a table")
-    add("--report", metavar="FILE.html", type=Path, help="write a page with saliency maps and correction controls")
+    report = "write a page with maps and correction controls; for a manifest, a folder of pages with an index"
+    add("--report", metavar="FILE.html|DIR", type=Path, help=report)
     add("--dicom_sr", metavar="FILE.dcm", type=Path, help="write a DICOM structured report")
     add_flag(predict, "overwrite", "replace files that exist")
     add("--device", help="cpu, cuda or cuda:N (default: the GPU if there is one)")
@@ -81,15 +84,17 @@ def _corrections(text: str) -> list[tuple[str, str]]:
 
 def _predict(options: Namespace) -> None:
     manifest = _as_manifest(options)
-    _check_outputs(options)
+    _check_outputs(options, manifest)
     rows, views = None, _views(options)
     if manifest:
         rows = ManifestRows(manifest, pixel_mm=views[0].get("pixel_mm"), task=read_task(find_bundle(options.model)))
+        if options.report:
+            check_report_folder(options.report, len(rows), overwrite=options.overwrite)
     model = _load_model(options)
     if rows:
         from cbm_components.explain.batch import BatchPredictor
 
-        BatchPredictor(rows=rows, model=model).write(options.output, print_json=options.json)
+        BatchPredictor(rows=rows, model=model).write(options.output, print_json=options.json, reports=options.report)
     else:
         _predict_one(model, views, options)
 
@@ -151,7 +156,8 @@ def _as_manifest(options: Namespace) -> Path | None:
     given = [name for name in _ONE_LESION_ONLY if getattr(options, name) is not None]
     if path.suffix.lower() not in TABLE_SUFFIXES:
         is_placed = options.at or options.box or options.mask
-        if not options.input or is_placed or not (found := manifest_in_folder(path)):
+        otherwise = "The folder is read as one image"
+        if not options.input or is_placed or not (found := manifest_for(path, options.model, otherwise)):
             return None
         path = found
     if not path.is_file():
@@ -161,13 +167,16 @@ def _as_manifest(options: Namespace) -> Path | None:
     return path
 
 
-def _check_outputs(options: Namespace) -> None:
+def _check_outputs(options: Namespace, manifest: Path | None) -> None:
     taken = {Path(options.input).resolve(): "INPUT"} | {
         Path(path).resolve(): f"--{name}" for name in ("view", "mask") for path in getattr(options, name) or ()
     }
-    for name in _OUTPUTS:
-        if (path := getattr(options, name)) is None:
-            continue
+    outputs = {name: path for name in _OUTPUTS if (path := getattr(options, name))}
+    if manifest:
+        taken[manifest.resolve()] = "INPUT"
+        if folder := outputs.pop("report", None):
+            taken |= dict.fromkeys([folder.resolve(), (folder / INDEX).resolve()], "--report")
+    for name, path in outputs.items():
         if (other := taken.setdefault(path.resolve(), f"--{name}")) != f"--{name}":
             raise InputError(f"--{name} {path} is also {other}. Choose another file name.")
         if path.exists() and not path.is_file():

@@ -19,6 +19,7 @@ from cbm_components.data.task.definition import Task
 from cbm_components.errors import InputError
 from cbm_components.explain.explanation import Explanation
 from cbm_components.explain.pooled_rows import VIEW_COLUMNS, explain_lesions, has_views, view_cells
+from cbm_components.explain.report_folder import INDEX
 from cbm_components.files import refuse_to_replace, replacing, write_csv
 from cbm_components.progress import progress_bar
 
@@ -84,10 +85,16 @@ class BatchPredictor:
         refuse_to_replace(output_dir, [PREDICTIONS], overwrite)
         self.write(Path(output_dir, PREDICTIONS) if output_dir else None)
 
-    def write(self, table: Path | None, *, print_json: bool = False) -> None:
-        """Write the good rows to `table`, or else to stdout unless JSON goes there. Then refuse if any was bad."""
+    def write(self, table: Path | None, *, print_json: bool = False, reports: Path | None = None) -> None:
+        """Write the good rows to `table`, or else to stdout unless JSON goes there. Then refuse if any was bad.
+
+        The folder `reports` gets a page for each lesion, and an index.
+        """
         failed: list[BadRow] = []
+        without_page: list[BadRow] = []
         explanations = self._explanations(failed, print_json)
+        if reports:
+            explanations = self._with_pages(explanations, reports, failed, without_page)
         if table:
             save_table(table, self.model.concepts, explanations, pooled=self.pooled)
         elif print_json:
@@ -100,6 +107,22 @@ class BatchPredictor:
                 f"{self.rows.path}: {len(failed)} of {len(self.rows)} rows, listed above, have no prediction. "
                 f"The others are {f'in {table}' if table else 'done'}."
             )
+        if without_page:
+            raise InputError(f"{self.rows.path}: every row is predicted, but {len(without_page)} have no page.")
+
+    def _with_pages(
+        self, explanations: Iterable[Explanation], reports: Path, failed: list[BadRow], without_page: list[BadRow]
+    ) -> Iterator[Explanation]:
+        from cbm_components.explain.report.folder import filling  # only a page needs Jinja
+
+        with filling(reports) as folder:
+            for explanation in explanations:
+                folder.add(explanation)
+                yield explanation
+            folder.write_index(self.rows.path, self.model.info, self.model.concepts, failed)
+        without_page += folder.without_page
+        for line in (*summarize(without_page), f"Open the reports in a browser: {reports / INDEX}"):
+            print(line, file=sys.stderr)
 
     def _explanations(self, failed: list[BadRow], print_json: bool) -> Iterator[Explanation]:
         explain = partial(self.model.explain_rows, batch_size=self.batch_size, cache_dir=self.cache_dir)

@@ -123,8 +123,9 @@ def _measurement_group(
     model, frame = explanation.model, region.frame
     frame_numbers = [frame.index + 1] if "PerFrameFunctionalGroupsSequence" in frame.header else None
     image = sr.SourceImageForRegion(source.SOPClassUID, source.SOPInstanceUID, frame_numbers)
-    threshold = _number(codes.DCM.ThresholdValue, model.threshold)
-    score = _measurement(_SCORE, explanation.malignancy, threshold, _number(_BASELINE, explanation.baseline))
+    # Beside the score it would be a verdict, which a flagged input does not get.
+    threshold = [] if explanation.warnings else [_number(codes.DCM.ThresholdValue, model.threshold)]
+    score = _measurement(_SCORE, explanation.malignancy, *threshold, _number(_BASELINE, explanation.baseline))
     terms = explanation.terms
     group = sr.PlanarROIMeasurementsAndQualitativeEvaluations(
         tracking_identifier=sr.TrackingIdentifier(lesion_uid, explanation.case_id),

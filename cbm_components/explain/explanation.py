@@ -15,6 +15,7 @@ from cbm_components.data.terms import Term
 from cbm_components.errors import InputError
 from cbm_components.explain.answers import Forecast, combine
 from cbm_components.explain.corrections import check_corrections, concepts_named
+from cbm_components.explain.maps.concept_map import ConceptMap
 from cbm_components.explain.pooling import pool_views
 from cbm_components.explain.questions import (
     Outcome,
@@ -27,6 +28,7 @@ from cbm_components.explain.questions import (
     settled_by,
 )
 from cbm_components.explain.ready_crop import ReadyCrop
+from cbm_components.explain.wording import describe_lack, format_against, format_probability, format_signed
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Explanation:
         views: If `predicted` is pooled, the explanation of each view of the lesion alone, with this one's first.
         features: The backbone's, averaged over mirror images.
         held_crop: The crop of an image that was given in memory. That of a file is cut again when it is asked for.
-        draw_maps: From a crop to its concepts' maps, if the model has any.
+        draw_maps: From a crop and its concepts' probabilities to their maps, if the model is given the crop.
         settled: The `corrections` that were not stated: another member of their exclusive group is present.
     """
 
@@ -62,7 +64,7 @@ class Explanation:
     views: tuple["Explanation", ...] = field(default=(), repr=False, kw_only=True)
     features: Any = field(default=None, repr=False, compare=False)
     held_crop: np.ndarray | None = field(default=None, repr=False, compare=False)
-    draw_maps: Callable[[np.ndarray], np.ndarray] | None = field(default=None, repr=False, compare=False)
+    draw_maps: Callable[..., dict[str, ConceptMap]] | None = field(default=None, repr=False, compare=False)
     settled: tuple[str, ...] = ()
 
     @cached_property
@@ -109,9 +111,9 @@ class Explanation:
         return pool_views([self, *others])
 
     @property
-    def is_suspicious(self) -> bool:
-        """Whether `malignancy` reaches the model's operating threshold."""
-        return self.malignancy >= self.model.threshold
+    def is_suspicious(self) -> bool | None:
+        """Whether `malignancy` reaches the model's operating threshold. A flagged input gets None: it has no verdict."""
+        return None if self.warnings else self.malignancy >= self.model.threshold
 
     @property
     def grades(self) -> dict[str, dict[str, Any]]:
@@ -204,14 +206,24 @@ class Explanation:
         with naming(self.lesion.image):
             return ReadyCrop.of(self.model.preprocessing.cut(self.open_image(), self.lesion), self.model.preprocessing)
 
-    @cached_property
+    @property
     def maps(self) -> dict[str, np.ndarray]:
-        """Each concept's saliency, on the rows and columns of `crop`: above 0 where the picture speaks for it."""
+        """Where each concept is seen, from 0 to 1 on the rows and columns of `crop`. One with no map is 0 throughout."""
+        return {name: drawn.values for name, drawn in self.concept_maps.items()}
+
+    @property
+    def missing_maps(self) -> dict[str, str]:
+        """For each concept that has no map, why not."""
+        return {name: drawn.missing.sentence for name, drawn in self.concept_maps.items() if drawn.missing}
+
+    @cached_property
+    def concept_maps(self) -> dict[str, ConceptMap]:
+        """They are of this view alone, and of what the model saw, whatever was corrected."""
         if not self.predicted:
             return {}
         if self.draw_maps is None:
             raise InputError(f"{self.model.name} draws no maps. Use a trained model.")
-        return dict(zip(self.predicted, self.draw_maps(self.crop), strict=True))
+        return self.draw_maps(self.crop, (self.views[0] if self.views else self).predicted)
 
     def correct(self, corrections: Mapping[str, float | str] | None = None, /, **by_name: float | str) -> "Explanation":
         """A copy with a reader's answers. The network does not run again.
@@ -230,6 +242,18 @@ class Explanation:
     def describe(self, name: str) -> str:
         """A concept's probability, or its grade."""
         return self.terms[name].describe(self.concepts[name])
+
+    def describe_score(self) -> str:
+        """The malignancy, and on which side of the threshold it lies, unless the input is flagged."""
+        if self.is_suspicious is None:
+            return f"{format_probability(self.malignancy)}, not to be trusted: the input is flagged"
+        score, threshold = format_against(self.malignancy, self.model.threshold)
+        return f"{score}, {'at or above' if self.is_suspicious else 'below'} the threshold of {threshold}"
+
+    def describe_lack(self, name: str) -> str:
+        """`absent` or `low` where a contribution comes from there being less of the concept than usual."""
+        excess = self.combined[name] - self.means[name]
+        return describe_lack(self.terms[name], self.concepts[name], excess, self.weights[name] * excess)
 
     def describe_correction(self, name: str) -> str:
         if name not in self.corrections:
@@ -284,13 +308,11 @@ class Explanation:
     def _repr_html_(self) -> str:
         from cbm_components.explain.notebook import as_html  # only a notebook needs Jinja
 
-        return as_html(self, format_probability)
+        return as_html(self)
 
     def __str__(self) -> str:
-        side = "at or above" if self.is_suspicious else "below"
         lines = [
-            f"{self.case_id}: malignancy {format_probability(self.malignancy)}, "
-            f"{side} the threshold of {self.model.threshold:.2f}",
+            f"{self.case_id}: malignancy {self.describe_score()}",
             *(f"Pooled from {view.case_id}: {format_probability(view.malignancy)} alone" for view in self.views),
             *(f"WARNING: {warning}" for warning in self.warnings),
             *(f"Note: {note}" for note in self.notes),
@@ -311,13 +333,9 @@ class Explanation:
                 rows.append((f"{group}{' (one of)' * is_exclusive}", "", "", ""))
             for name in names:
                 bar = ("+" if shares[name] > 0 else "-") * min(round(4 * abs(shares[name])), 30)
-                remark = f"{bar} {self.describe_correction(name)}"
-                rows.append((f"  {name}" if group else name, self.describe(name), f"{shares[name]:+.2f}", remark))
-        rows.append(("baseline", "", f"{self.baseline:+.2f}", ""))
+                lack = self.describe_lack(name)
+                remark = " ".join(filter(None, (bar, lack and f"as {lack}", self.describe_correction(name))))
+                rows.append((f"  {name}" if group else name, self.describe(name), format_signed(shares[name]), remark))
+        rows.append(("baseline", "", format_signed(self.baseline), ""))
         left, middle = (max(len(row[column]) for row in rows) for column in (0, 1))
         return [f"{name:<{left}}  {value:>{middle}}  {share:>12}  {rest}".rstrip() for name, value, share, rest in rows]
-
-
-def format_probability(probability: float) -> str:
-    """Two decimals, and never the certainty that 0.00 or 1.00 would claim."""
-    return "<0.01" if probability < 0.005 else ">0.99" if probability >= 0.995 else f"{probability:.2f}"

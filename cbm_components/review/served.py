@@ -1,19 +1,19 @@
 """The model that answers a reader, with what it has worked out already."""
 
-import copy
 import threading
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
 from cbm_components.bundle.metadata import MODEL
-from cbm_components.data.images import naming
 from cbm_components.data.manifest import BadRow, Lesion
 from cbm_components.errors import InputError
 from cbm_components.explain.explanation import Explanation
 from cbm_components.explain.model import load_model
-from cbm_components.explain.saliency import concept_saliency, saliency_overlay
 from cbm_components.files import file_digest
 from cbm_components.review.images import OpenImages
+
+Overlays = dict[str, dict[str, str | None]]
 
 
 class ServedModel:
@@ -47,8 +47,8 @@ class ServedModel:
                 explanations.append(self._explained(view))
         return explanations[0].pooled_with(*explanations[1:])
 
-    def overlays(self, lesion: Lesion) -> dict[str, str]:
-        """Each concept's saliency map over the model's crop, as a data URI. One lesion is drawn at a time."""
+    def overlays(self, lesion: Lesion) -> Overlays:
+        """Each concept's `overlay` on the crop, as a data URI, or why it is `missing`. One is drawn at a time."""
         with self._drawing:
             return self._overlays(lesion)
 
@@ -58,10 +58,9 @@ class ServedModel:
             raise InputError(result.problem)
         return result
 
-    def _draw_overlays(self, lesion: Lesion) -> dict[str, str]:
-        with naming(lesion.image):
-            pixels = self.reader.crop(lesion).pixels
-        network = copy.copy(self.model.network)
-        network.views = 1  # a reader is waiting, and each mirror image would take as long again
-        maps = concept_saliency(network, pixels, amp=True)
-        return dict(zip(self.model.concepts, map(saliency_overlay, maps), strict=True))
+    def _draw_overlays(self, lesion: Lesion) -> Overlays:
+        maps = replace(self.explain(lesion)).concept_maps  # of a copy, or each explanation that is kept would hold them
+        return {
+            name: {"overlay": drawn.overlay(), "missing": drawn.missing and drawn.missing.sentence}
+            for name, drawn in maps.items()
+        }

@@ -1,6 +1,5 @@
 """One lesion's explanation as a notebook shows it."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING
@@ -10,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from cbm_components.bundle.model_info import RESEARCH_ONLY
 from cbm_components.errors import InputError
 from cbm_components.explain.ready_crop import crop_views
+from cbm_components.explain.wording import format_probability, format_signed
 
 if TYPE_CHECKING:
     from cbm_components.explain.explanation import Explanation
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _LEAST_FULL_BAR_LOGITS = 1  # so that tiny contributions look tiny
 
 
-def as_html(explanation: "Explanation", format_probability: Callable[[float], str]) -> str:
+def as_html(explanation: "Explanation") -> str:
     """It has no script, style sheet or id, so two in one page cannot clash."""
     views = None
     if explanation.draw_maps:  # a zero-shot model is not given the crop
@@ -31,6 +31,7 @@ def as_html(explanation: "Explanation", format_probability: Callable[[float], st
         contributions=contributions,
         full_bar=max([_LEAST_FULL_BAR_LOGITS, *map(abs, contributions.values())]),
         probability=format_probability,
+        signed=format_signed,
         notice=RESEARCH_ONLY,
     )
 

@@ -1,6 +1,7 @@
 """One lesion's explanation as a self-contained HTML page."""
 
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,11 @@ from cbm_components.data.images import naming
 from cbm_components.data.modalities.display import Views
 from cbm_components.data.terms import Term
 from cbm_components.errors import InputError
-from cbm_components.explain.explanation import Explanation, format_probability
+from cbm_components.explain.explanation import Explanation
+from cbm_components.explain.maps.concept_map import Missing
 from cbm_components.explain.questions import sections
 from cbm_components.explain.ready_crop import crop_views
-from cbm_components.explain.saliency import saliency_overlay
+from cbm_components.explain.wording import FLAGGED, format_against, format_probability, format_signed
 from cbm_components.files import write_text
 
 HEAD_SCRIPT = Path(__file__).with_name("head.js")  # the review page runs it too
@@ -24,15 +26,23 @@ _GRADES = ((0.85, "good"), (WEAK_AUC, "fair"), (0, "poor"))
 
 
 def write_report(path: Path, explanation: Explanation) -> None:
+    write_text(path, lesion_page(explanation))
+
+
+def lesion_page(explanation: Explanation, index: str | None = None) -> str:
+    """`index` is the address of a list that the page leads back to."""
     model, views = explanation.model, explanation.views or [explanation]
-    pictures = list(map(_views, views))
-    concepts = {
-        name: {"overlays": [saliency_overlay(view.maps[name]) for view in views], **_reliability(name, model)}
-        for name in explanation.predicted
-    }
+    pictures, concepts = list(map(_views, views)), {}
+    for name in explanation.predicted:
+        maps = [view.concept_maps[name] for view in views]
+        overlays = [drawn.overlay() for drawn in maps]
+        missing = None if any(overlays) else maps[0].missing
+        concepts[name] = {"overlays": overlays, "missing": missing, **_reliability(name, model)}
+    reasons = [reason for reason in Missing if any(concept["missing"] is reason for concept in concepts.values())]
     head = {
         "baseline": explanation.baseline,
         "threshold": model.threshold,
+        "is_flagged": bool(explanation.warnings),
         "predicted": explanation.predicted,
         "weights": explanation.weights,
         "means": explanation.means,
@@ -40,18 +50,31 @@ def write_report(path: Path, explanation: Explanation) -> None:
         "corrections": explanation.corrections,
         "sections": page_sections(explanation.terms),
     }
-    templates = Environment(loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined)
-    templates.filters["probability"] = format_probability
-    page = templates.get_template("page.html").render(
+    return render(
+        "page.html",
         explanation=explanation,
         model=model,
         pictures=pictures,
         concepts=concepts,
+        has_maps=bool(concepts) and reasons != [Missing.MODEL],
+        reasons=reasons,
         head=head,
-        notice=RESEARCH_ONLY,
-        version=__version__,
+        index=index,
+        **judged(explanation),
     )
-    write_text(path, page)
+
+
+def judged(explanation: Explanation) -> dict[str, str]:
+    """The `score` and its `limit` as they are written, and the `verdict`, which a flagged input does not get."""
+    score, limit = format_against(explanation.malignancy, explanation.model.threshold)
+    if explanation.is_suspicious is None:
+        return {"score": format_probability(explanation.malignancy), "limit": limit, "verdict": FLAGGED}
+    verdict = "Suspicious" if explanation.is_suspicious else "Below threshold"
+    return {"score": score, "limit": limit, "verdict": verdict}
+
+
+def render(template: str, **values: Any) -> str:
+    return _templates().get_template(template).render(**values, notice=RESEARCH_ONLY, version=__version__)
 
 
 def page_sections(terms: Mapping[str, Term]) -> list[dict[str, Any]]:
@@ -60,6 +83,14 @@ def page_sections(terms: Mapping[str, Term]) -> list[dict[str, Any]]:
         {**section._asdict(), "concepts": [{"name": name, **terms[name].for_page()} for name in section.concepts]}
         for section in sections(terms)
     ]
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined)
+    templates.filters["probability"] = format_probability
+    templates.filters["signed"] = lambda number: format_signed(number).replace("-", "\N{MINUS SIGN}")
+    return templates
 
 
 def _views(explanation: Explanation) -> Views:
@@ -81,5 +112,5 @@ def _reliability(concept: str, model: ModelInfo) -> dict[str, str]:
         return {"grade": "unknown", "evidence": "not scored in validation"}
     if positives is not None and positives < LEAST_POSITIVES:
         return {"grade": "unknown", "evidence": f"AUC {auc:.2f}, but only {counted}"}
-    grade = next(word for least, word in _GRADES if auc >= least)
+    grade = next(word for least, word in _GRADES if round(auc, 2) >= least)  # as it is written
     return {"grade": grade, "evidence": f"AUC {auc:.2f}" + (f", {counted}" if positives else "")}

@@ -1,5 +1,6 @@
 // The diagnosis head is linear, so the report and the review page repeat it exactly, with no network or request.
-// The rules of answers.py, questions.py and terms.py are repeated too. `answers` maps a concept's name to a number, or to unsure.
+// The rules of answers.py, questions.py, terms.py and wording.py are repeated too.
+// `answers` maps a concept's name to a number, or to unsure.
 const sigmoid = (logit) => 1 / (1 + Math.exp(-logit));
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 const greatest = (items, size) => [...items].sort((a, b) => size(b) - size(a))[0];
@@ -7,12 +8,27 @@ const choose = (n, k) => (k ? (choose(n, k - 1) * (n - k + 1)) / k : 1);
 
 export const NONE_OF_THESE = "none of these";
 export const asProbability = (p) => (p < 0.005 ? "<0.01" : p >= 0.995 ? ">0.99" : p.toFixed(2));
-export const signed = (number, digits) => (number < 0 ? "−" : "+") + Math.abs(number).toFixed(digits);
+export const signed = (number, digits) => (+number.toFixed(digits) ? (number < 0 ? "−" : "+") : "") + Math.abs(number).toFixed(digits);
 export const allAt = (concepts, value) => Object.fromEntries(concepts.map(({ name }) => [name, value]));
 export const unanswered = (concepts, answers) => concepts.filter(({ name }) => !Object.hasOwn(answers, name));
 export const presentIn = ({ concepts }, answers) => concepts.filter(({ name }) => answers[name] === 1);
 export const isAll = ({ concepts }, answers, value) => concepts.every(({ name }) => answers[name] === value);
 export const nearestAnswer = (concept, value) => greatest(concept.answers, ([, level]) => -Math.abs(level - value));
+
+// A score and its threshold as they are written, and the word for it. A flagged input gets no verdict.
+export function judged(malignancy, threshold, isFlagged) {
+  let texts = [malignancy, threshold].map(asProbability);
+  if (isFlagged) return { score: texts[0], limit: texts[1], verdict: "Flagged: do not trust this score", isSuspicious: false };
+  for (let digits = 3; digits <= 12 && malignancy < threshold && texts[0] === texts[1]; digits++) texts = [malignancy.toFixed(digits), threshold.toFixed(digits)];
+  const isSuspicious = malignancy >= threshold;
+  return { score: texts[0], limit: texts[1], verdict: isSuspicious ? "Suspicious" : "Below threshold", isSuspicious };
+}
+
+// A word for a bar that stands for too little of a concept.
+export function lackOf({ predicted, means }, { name, is_grade }, answers, { combined, shares }) {
+  if (combined[name] >= means[name] || !+shares[name].toFixed(2)) return "";
+  return (typeof answers[name] === "number" ? answers[name] : predicted[name]) < 0.5 && !is_grade ? "absent" : "low";
+}
 
 // A value from 0 to 1 on a grade's own scale.
 export function estimate({ scale }, value) {

@@ -7,7 +7,8 @@ const isCorrected = ({ name }) => Object.hasOwn(corrections, name);
 const isChosen = (concept, level) => isCorrected(concept) && Math.abs(corrections[concept.name] - level) < 0.005;
 let { corrections } = head;
 
-function drawRow(concept, { combined, shares, widest, checkFirst }) {
+function drawRow(concept, diagnosis) {
+  const { combined, shares, widest, checkFirst } = diagnosis;
   const [row, share, predicted] = [conceptRows.get(concept.name), shares[concept.name], head.predicted[concept.name]];
   const width = (50 * Math.abs(share)) / widest;
   Object.assign(row.querySelector(".axis i").style, {
@@ -15,7 +16,9 @@ function drawRow(concept, { combined, shares, widest, checkFirst }) {
     width: `${width}%`,
     background: share > 0 ? "var(--for)" : "var(--against)",
   });
-  row.querySelector(".share").textContent = (share < 0 ? "-" : "+") + Math.abs(share).toFixed(2);
+  row.querySelector(".share").textContent = signed(share, 2);
+  const lack = lackOf(head, concept, corrections, diagnosis);
+  row.querySelector(".lack").textContent = lack && `for being ${lack}`;
   row.querySelector(".value").textContent = describe(concept, isCorrected(concept) ? corrections[concept.name] : predicted);
   row.querySelector(".was").textContent = isCorrected(concept) ? `model: ${describe(concept, predicted)}` : "";
   row.querySelector(".counts").textContent = isCorrected(concept) ? countsAs(head, concept, combined) : "";
@@ -52,10 +55,11 @@ function advice(question) {
 function draw() {
   const diagnosis = diagnose(head, head.sections, corrections);
   const { malignancy, checkFirst } = diagnosis;
-  byId("malignancy").textContent = asProbability(malignancy);
+  const { score, limit, verdict } = judged(malignancy, head.threshold, head.is_flagged);
+  byId("malignancy").textContent = score;
   byId("malignancy").dataset.exact = malignancy;
-  byId("verdict").textContent = malignancy >= head.threshold ? "Suspicious" : "Below threshold";
-  byId("gauge").style.width = `${100 * malignancy}%`;
+  byId("verdict").textContent = verdict;
+  if (!head.is_flagged) [byId("limit").textContent, byId("gauge").style.width] = [limit, `${100 * malignancy}%`];
   byId("advice").textContent = checkFirst ? advice(checkFirst) : "You have read every concept.";
   const option = head.sections.flatMap(statedIn).map(asTyped).join(",");
   byId("option").textContent = `--correct ${/^[\w=.,]*$/.test(option) ? option : `'${option.replaceAll("'", "'\\''")}'`}`;
@@ -73,15 +77,6 @@ function correct(changes) {
   draw();
 }
 
-function toggleMap(chosen, concept) {
-  const show = chosen.ariaPressed !== "true";
-  for (const map of document.querySelectorAll(".map")) map.ariaPressed = show && map === chosen;
-  const maps = chosen.querySelectorAll("img");
-  document.querySelectorAll(".overlay").forEach((overlay, view) => Object.assign(overlay, { src: maps[view].src, hidden: !show }));
-  const colors = concept.is_grade ? "orange for a higher grade, blue for a lower" : "orange for, blue against";
-  byId("showing").textContent = show ? `${concept.title}: ${colors}.` : "Choose a concept's map to see it here.";
-}
-
 for (const section of head.sections) {
   if (section.is_exclusive) {
     groupRows.get(section.group).querySelector("button").onclick = () =>
@@ -89,7 +84,6 @@ for (const section of head.sections) {
   }
   for (const concept of section.concepts) {
     const row = conceptRows.get(concept.name);
-    row.querySelector(".map").onclick = (event) => toggleMap(event.currentTarget, concept);
     for (const button of row.querySelectorAll(".answers button")) {
       button.onclick = ({ shiftKey }) =>
         correct(changesFor(section, corrections, concept, isChosen(concept, button.value) ? undefined : Number(button.value), shiftKey));

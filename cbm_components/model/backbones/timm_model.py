@@ -153,12 +153,24 @@ class ShortConvNeXt(TimmBackbone):
             parameter.requires_grad_(not name.startswith(("stem.", "stages.0.")) and "conv_dw" not in name)
 
     def forward(self, image: Tensor) -> Tensor:
+        return self.pool(self.stage_maps(image))
+
+    def stage_maps(self, image: Tensor) -> list[Tensor]:
+        """Each stage's output, at a quarter, an eighth and a sixteenth of the image's side."""
         maps = [self.model.stem(self._normalize(image))]
         for stage in self.model.stages:
             maps.append(stage(maps[-1]))
-        return self._pool(maps[1:])
+        return maps[1:]
 
-    def _pool(self, maps: list[Tensor]) -> Tensor:
+    def early_features(self, image: Tensor) -> Tensor:
+        """The first of `stage_maps`. Training never changes it."""
+        return self.model.stages[0](self.model.stem(self._normalize(image)))
+
+    def pooled_stages(self) -> list[int]:
+        """The stages whose channels make up the features, in their order there."""
+        return [self.first_stage, -1]
+
+    def pool(self, maps: list[Tensor]) -> Tensor:
         """From each stage's output to the features."""
         return self._window_means(maps)
 
@@ -198,7 +210,10 @@ class UltrasoundConvNeXt(ShortConvNeXt):
         self.num_features += _CHANNELS[-1] + _CHANNELS[_BENEATH.stage]
         self.register_buffer("beneath_window", _BENEATH.weights(image_size), persistent=False)
 
-    def _pool(self, maps: list[Tensor]) -> Tensor:
+    def pooled_stages(self) -> list[int]:
+        return [*super().pooled_stages(), -1, self.beneath_stage]
+
+    def pool(self, maps: list[Tensor]) -> Tensor:
         end = maps[-1].shape[-1] - self.border
         peaks = maps[-1][:, :, self.border : end, self.border : end].amax(dim=[2, 3])
         beneath = (maps[self.beneath_stage] * self.beneath_window).sum(dim=[2, 3])

@@ -17,7 +17,7 @@ const ANSWER_KEYS = [
   ["V, Shift+V", "Your estimate of malignancy, and your comment", { v: ["write", "estimate"], V: ["write", "comment"] }],
   ["Enter", "The next lesion to read. In a study, hand this read in", { Enter: ["next"] }],
   ["F", "Go to the concept to check first", { f: ["checkFirst"] }],
-  ["M", "The selected concept’s saliency map", { m: ["map"] }],
+  ["M", "The selected concept’s map", { m: ["map"] }],
   ["B", "Blind mode", { b: ["blind"] }],
   ["H", "The readers side by side, and this lesion’s history", { h: ["history"] }],
   ["G, Shift+G", "Add a lesion, or move this one", { g: ["tool", "add"], G: ["tool", "move"] }],

@@ -1,7 +1,7 @@
 // One row a concept, with a heading over each group.
 import { byId, element } from "./dom.js";
 import { ownKeys } from "./grades.js";
-import { countsAs, describe, diagnose, isAll, nearestAnswer, signed } from "./head.js";
+import { countsAs, describe, diagnose, isAll, lackOf, nearestAnswer, signed } from "./head.js";
 import { drawScore } from "./score.js";
 import { session } from "./session.js";
 
@@ -67,7 +67,7 @@ export function drawPanel() {
     const after = counted && element("small", {}, `→ ${describe(concept, diagnosis.combined[concept.name])}`);
     Object.assign(row.querySelector(".value"), { title: `${shown}. ${row.dataset.counted}` }).replaceChildren(shown, after);
     row.classList.toggle("is-disputed", typeof answer === "number" && nearestAnswer(concept, answer) !== nearestAnswer(concept, predicted));
-    drawShare(row, diagnosis.shares[concept.name], diagnosis.widest);
+    drawShare(row, diagnosis.shares[concept.name], diagnosis.widest, lackOf(explanation, concept, answers, diagnosis));
   });
   model.sections.filter((section) => section.is_exclusive).forEach((section, index) => {
     const row = byId("concepts").querySelectorAll("[data-group]")[index];
@@ -95,10 +95,10 @@ function keysFor(concept) {
   return `Type ${keys[0].toUpperCase()} to ${keys.at(-1).toUpperCase()}.`;
 }
 
-function drawShare(row, share, widest) {
+function drawShare(row, share, widest, lack) {
   const width = (50 * Math.abs(share)) / (widest || 1);
   const [bar, label] = row.querySelector(".axis").children;
   Object.assign(bar.style, { left: `${share > 0 ? 50 : 50 - width}%`, width: `${width}%`, background: `var(--${share > 0 ? "for" : "against"})` });
   Object.assign(label.style, share > 0 ? { left: "", right: "50%" } : { left: "50%", right: "" });
-  label.textContent = signed(share, 2);
+  label.replaceChildren(signed(share, 2), lack && element("small", {}, `as ${lack}`));
 }

@@ -1,4 +1,4 @@
-// The selected concept's map, on each view. Maps can take seconds, so only one lesion's are asked for at a time.
+// The selected concept's map, on each view. Only one lesion's maps are asked for at a time.
 import * as api from "./api.js";
 import { byId, element } from "./dom.js";
 import { session } from "./session.js";
@@ -16,20 +16,24 @@ export function showMap(selected) {
   draw();
 }
 
-const legend = ({ title, is_grade: isGrade }) => `${title}: ${isGrade ? "orange for a higher grade, blue for a lower" : "orange for, blue against"}`;
+function legend({ name, title }, views) {
+  const maps = views.map((maps) => maps[name]);
+  return maps.some(({ image }) => image) ? `${title}: green where it is seen` : `${title} has no map. ${maps[0].missing}`;
+}
 
 function draw() {
   const { open } = session;
   const key = isOn && open?.explanation && `${open.explanation.model} ${open.marks} ${open.id}`;
   const isHeld = key && held.key === key;
-  viewer.setOverlays(isHeld ? held.maps?.map((maps) => maps[concept.name]) : undefined);
-  byId("map-state").textContent = !key ? "" : isHeld ? held.problem ?? legend(concept) : "Computing the maps…";
+  viewer.setOverlays(isHeld && concept ? held.maps?.map((maps) => maps[concept.name].image) : undefined);
+  byId("map-state").textContent = !key || !concept ? "" : isHeld ? held.problem ?? legend(concept, held.maps) : "Computing the maps…";
   if (key && !isHeld && !isFetching) fetchMaps([open.id, ...(open.other_views ?? [])], key);
 }
 
 async function mapsOf(id) {
-  const maps = Object.entries(await api.saliency(session.reader, id)).map(([name, src]) => [name, element("img", { src })]);
-  await Promise.all(maps.map(([, image]) => image.decode()));
+  const maps = Object.entries(await api.saliency(session.reader, id))
+    .map(([name, { overlay, missing }]) => [name, { image: overlay && element("img", { src: overlay }), missing }]);
+  await Promise.all(maps.map(([, { image }]) => image?.decode()));
   return Object.fromEntries(maps);
 }
 

@@ -1,6 +1,6 @@
 // The model's score, or in its place what kind of read this is.
 import { byId, showOnly } from "./dom.js";
-import { asProbability, endsOf } from "./head.js";
+import { asProbability, endsOf, judged } from "./head.js";
 import { session } from "./session.js";
 
 // With no `diagnosis`, the model's answers are not shown.
@@ -27,14 +27,16 @@ function advice(question) {
 }
 
 function drawDiagnosis(model, { threshold, warnings, notes, views, uncorrected_malignancy: before }, { malignancy, checkFirst }) {
-  byId("malignancy").textContent = asProbability(malignancy);
+  const { score, limit, verdict, isSuspicious } = judged(malignancy, threshold, warnings.length > 0);
+  byId("malignancy").textContent = score;
   byId("malignancy").dataset.exact = malignancy;
-  byId("diagnosis").classList.toggle("suspicious", malignancy >= threshold);
-  byId("verdict").textContent = warnings.length ? "Doubtful input" : malignancy >= threshold ? "Suspicious" : "Below threshold";
+  byId("diagnosis").classList.toggle("suspicious", isSuspicious);
+  byId("diagnosis").classList.toggle("flagged", warnings.length > 0);
+  byId("verdict").textContent = warnings.length ? "Doubtful input" : verdict;
   byId("before").textContent = Math.abs(malignancy - before) < 1e-9 ? `Malignancy score${views.length ? `, ${views.length} views` : ""}` : `${asProbability(before)} before your read`;
   byId("gauge").style.width = `${100 * malignancy}%`;
   byId("threshold").style.left = `${100 * threshold}%`;
-  byId("threshold").title = `Threshold ${threshold.toFixed(2)}`;
+  byId("threshold").title = `Threshold ${limit}`;
   byId("advice").textContent = checkFirst ? advice(checkFirst) : "You have answered every concept.";
   byId("score-meaning").textContent = [`The score: ${model.score_meaning}`, ...notes].join(" ");
   Object.assign(byId("warnings"), { textContent: `Do not trust this score. ${warnings.join(" ")}`, hidden: !warnings.length });

@@ -9,7 +9,8 @@ from cbm_components.bundle.model_info import RESEARCH_ONLY
 from cbm_components.data.modalities.scan import ScanCrop
 from cbm_components.data.reading import position_of
 from cbm_components.errors import InputError, NotFoundError, did_you_mean
-from cbm_components.explain.explanation import Explanation, format_probability
+from cbm_components.explain.explanation import Explanation
+from cbm_components.explain.wording import format_probability
 from cbm_components.files import write_text
 from cbm_components.review.blindness import reveal_model
 from cbm_components.review.marking import place_of_clicks

@@ -1,0 +1,29 @@
+"""Whether a folder that a command is given stands for a manifest."""
+
+import sys
+from pathlib import Path
+
+from cbm_components.data.manifest import find_manifest, manifest_in_folder
+from cbm_components.data.table import read_table
+from cbm_components.data.task.definition import read_task
+from cbm_components.errors import InputError
+from cbm_components.shipped import find_bundle
+
+
+def manifest_for(folder: Path, model: str, otherwise: str) -> Path | None:
+    """The one of that name, or else its only table. Downloads come with a table of their own, which is no manifest."""
+    if not folder.is_dir():
+        return None
+    if named := manifest_in_folder(folder):
+        return named
+    try:
+        table = find_manifest(folder)
+    except InputError:
+        return None
+    key = read_task(find_bundle(model)).layout.columns.get("case_id", ["case_id"])[0]
+    try:
+        read_table(table, key, keep_ragged=True, is_key="case_id".__eq__)
+    except InputError as error:
+        print(f"{otherwise}, since its table is no manifest: {error}", file=sys.stderr)
+        return None
+    return table

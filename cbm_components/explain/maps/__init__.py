@@ -1,0 +1,1 @@
+"""Where in a crop each concept is seen."""
