@@ -19,6 +19,7 @@ import torch
 from benchmarks.harness import processes, tasks, timing
 from cbm_components import cli, load_model, read_manifest
 from cbm_components.review.strategies import STRATEGIES
+from cbm_components.training.train import open_training_config
 from tests.dicoms import save_dicom, save_series
 from tests.helpers import NODULE, edit_manifest, read_json, read_rows, train
 from tests.vlm import seeded
@@ -136,8 +137,13 @@ def test_epoch(benchmark, task, allocator):
 
 @pytest.mark.parametrize("kind", [("pristine_run", "pristine_cohort"), ("mass_model", "mass_cohort")], ids=["CT", "MG"])
 def test_batch(benchmark, kind, request, allocator):
-    lines = benchmark("batch", *map(request.getfixturevalue, kind), "--lesions", 4, reuse_freed_memory=allocator)
-    assert_lines(lines, f"plain MONAI{TIME}", "tuned", f"ours{TIME}, {RATIO}", f"--amp{TIME}, {RATIO}")
+    replaced = {"reuse_freed_memory": allocator}
+    replaced["open_training_config"] = lambda task, _, options: open_training_config(task, "train", options)
+    lines = benchmark("batch", *map(request.getfixturevalue, kind), "--lesions", 4, **replaced)
+    names = ["the paper's network", "plain MONAI", "ours, from Python", "busy: plain MONAI", "busy: ours"]
+    names += ["reuse: the paper's", "reuse: ours", "reuse: ours, --amp"]
+    rows = [rf"{name}{TIME} \d+ a second, {RATIO}" for name in names]
+    assert_lines(lines, *rows[:5], "tuned", *rows[5:])
 
 
 def test_recipes(benchmark, task, cohort):

@@ -4,16 +4,12 @@ import logging
 import re
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
 import torch
-from torch import Tensor
-
-# With four views of a mammogram this is 16 images, below which one thread runs pointwise convolutions at half speed.
-_CPU_PIXELS_AT_ONCE = 110_000
 
 logger = logging.getLogger(__name__)
 _precision_lock = threading.Lock()
@@ -87,10 +83,3 @@ def half_precision(device: torch.device, *, enabled: bool = True) -> Iterator[No
         nullcontext() if enabled else full_float32(device),
     ):
         yield
-
-
-def in_parts(compute: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
-    """Run a network that is not training. On a CPU, larger parts would take more memory and no less time."""
-    if images.device.type != "cpu":
-        return compute(images)
-    return torch.cat([compute(part) for part in images.split(max(1, _CPU_PIXELS_AT_ONCE // images[0].numel()))])

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from cbm_components.model.device import half_precision, in_parts
+from cbm_components.model.cores import in_parts
+from cbm_components.model.device import half_precision
 from cbm_components.model.network import HybridCBM
 from cbm_components.progress import progress_bar
 
@@ -22,9 +23,13 @@ def run_network(
     network: HybridCBM, inputs: Tensor, *, amp: bool, embed: Callable[[Tensor], Tensor] | None = None
 ) -> tuple[Tensor, Tensor]:
     """One batch's logits and features. With `amp` the backbone runs in 16 bits, and the heads never do."""
-    embed = embed or network.embed
-    with half_precision(inputs.device, enabled=amp):
-        features = (embed(inputs) if network.training else in_parts(embed, inputs)).float()
+
+    def features_of(images: Tensor) -> Tensor:
+        with half_precision(images.device, enabled=amp):
+            return (embed or network.embed)(images).float()
+
+    is_whole = network.training or inputs.dim() == 3  # features pass through
+    features = features_of(inputs) if is_whole else in_parts(features_of, inputs, network.views)
     with half_precision(inputs.device, enabled=False):
         return network.classify(features), features
 
