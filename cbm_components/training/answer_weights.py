@@ -42,11 +42,17 @@ def answer_weights_of(
         logits, labels = torch.cat([logits, train.logits[rows]]), torch.cat([labels, train.dataset.labels[rows]])
     weights = (network.logit_scale * network.diagnosis_head.weight[0]).detach().cpu()
     start = TrainedBundle(recipe.init_from).training.get("answer_weights") if recipe.init_from else None
-    return fit_answer_weights(logits, labels, weights, network.concepts, start or {})
+    return fit_answer_weights(logits, labels, weights, network.concepts, start or {}, unseen=validation.logits)
 
 
 def fit_answer_weights(
-    logits: Tensor, labels: Tensor, weights: Tensor, concepts: Sequence[str], start: Mapping[str, float]
+    logits: Tensor,
+    labels: Tensor,
+    weights: Tensor,
+    concepts: Sequence[str],
+    start: Mapping[str, float],
+    *,
+    unseen: Tensor,
 ) -> dict[str, float]:
     """A logistic regression of the diagnosis on what each label adds to its prediction, with the network held fixed.
 
@@ -58,12 +64,13 @@ def fit_answer_weights(
         weights: The calibrated diagnosis head's.
         concepts: The concept names.
         start: The answer weights of an earlier model, which stand for as long as no label speaks against them.
+        unseen: The logits of lesions that did not train the network, which is too sure of those that did.
     """
     predicted, head = logits[:, :-1].double().sigmoid().numpy(), weights.double().numpy()
     offset, diagnoses = logits[:, -1].double().numpy(), labels[:, -1].double().numpy()
     moves = head * np.nan_to_num(labels[:, :-1].numpy() - predicted)
     # Where the network is seldom in doubt, more of the answers that contradict it are the reader's own slips.
-    doubt = (predicted * (1 - predicted)).mean(axis=0).clip(min=1e-6)
+    doubt = (unseen.sigmoid() * (-unseen).sigmoid())[:, :-1].double().mean(dim=0).numpy().clip(min=1e-6)
     reliability = doubt / (doubt + _READER_ERROR)
     inherited = np.array([start.get(name, np.nan) for name in concepts])
     center = np.where(np.isnan(inherited), _USUAL_WEIGHT, inherited / reliability)

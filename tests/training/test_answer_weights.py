@@ -29,7 +29,7 @@ def lesions(true_weights, count=20_000):
 
 
 def fitted(logits, labels, **start):
-    return list(fit_answer_weights(logits, labels, HEAD, "abc", start).values())
+    return list(fit_answer_weights(logits, labels, HEAD, "abc", start, unseen=logits).values())
 
 
 def test_the_fit_finds_what_each_answer_adds_but_never_ignores_or_reverses_one():
@@ -47,6 +47,13 @@ def test_an_answer_counts_less_where_the_network_is_seldom_in_doubt():
     logits = torch.tensor([[0.0, -4, -200, 0]])
     usual, rare, never = fitted(logits, torch.tensor([[torch.nan] * 3 + [1]]))
     assert usual > rare > never == 0.1
+
+
+def test_being_sure_of_the_training_lesions_lowers_no_weight():
+    unseen, labels = lesions([1, 1, 1], 200)
+    by_heart = labels.logit(1e-6)
+    weights = fit_answer_weights(by_heart, labels, HEAD, "abc", {}, unseen=unseen)
+    assert list(weights.values()) == pytest.approx([0.27] * 3, abs=0.01)
 
 
 def test_the_rule_changes_no_weight_and_a_study_run_has_the_same_answer_weights(cohort, tmp_path):
