@@ -1,4 +1,4 @@
-"""Whether a model's maps lie on their concepts in held-out drawings, and hold on real lesions outside the test split."""
+"""Whether a model's maps lie on their concepts in held-out drawings, and hold on real lesions that are not test."""
 
 import argparse
 import copy
@@ -76,7 +76,7 @@ def on_real_lesions(mapper: Mapper, cohort: LesionDataset, names: list[str], cou
             chance = float(located.logits[mapper.network.concepts.index(name)].sigmoid())
             is_shown = not mapper.checked(name, chance, image, lambda: located).missing  # noqa: B023
             rows[name].append((*(falls := mapper.falls(image, located, name)), passes(*falls), is_shown))
-    for name, found in (rows | {"all that have maps": [row for found in rows.values() for row in found]}).items():
+    for name, found in (rows | {"all that have maps": [row for some in rows.values() for row in some]}).items():
         cells = (mean((row[column] for row in found), form) for column, form in enumerate((".2f", ".2f", ".0%", ".0%")))
         print(f"| {name} | {len(found)} | {' | '.join(cells)} |")
 
@@ -139,7 +139,9 @@ def main() -> None:
         task=model.bundle.task,
     )
     cohort = cohort.of_patients(cohort.patients - held_out_patients(cohort.cases, model.bundle.training["seed"]))
-    on_real_lesions(model.mapper, cohort, [name for name in placed if not model.mapper.why_never(name)], options.lesions)
+    on_real_lesions(
+        model.mapper, cohort, [name for name in placed if not model.mapper.why_never(name)], options.lesions
+    )
     sample = cohort.of_rows(torch.randperm(len(cohort))[: 2 * options.lesions].tolist())
     against_other_maps(model.mapper, sample.images)
     time_reports(model, options.dataset_dir, {case.case_id for case in sample.cases[:10]})

@@ -112,7 +112,7 @@ class Explanation:
 
     @property
     def is_suspicious(self) -> bool | None:
-        """Whether `malignancy` reaches the model's operating threshold. A flagged input gets None: it has no verdict."""
+        """Whether `malignancy` reaches the model's operating threshold. It is None for a flagged input."""
         return None if self.warnings else self.malignancy >= self.model.threshold
 
     @property
@@ -208,7 +208,7 @@ class Explanation:
 
     @property
     def maps(self) -> dict[str, np.ndarray]:
-        """Where each concept is seen, from 0 to 1 on the rows and columns of `crop`. One with no map is 0 throughout."""
+        """Where each concept is seen, from 0 to 1 on the rows and columns of `crop`. With no map it is all 0."""
         return {name: drawn.values for name, drawn in self.concept_maps.items()}
 
     @property
@@ -334,7 +334,8 @@ class Explanation:
             for name in names:
                 bar = ("+" if shares[name] > 0 else "-") * min(round(4 * abs(shares[name])), 30)
                 lack = self.describe_lack(name)
-                remark = " ".join(filter(None, (bar, lack and f"as {lack}", self.describe_correction(name))))
+                words = ", ".join(filter(None, (lack and f"for being {lack}", self.describe_correction(name))))
+                remark = f"{bar} {words}".strip()
                 rows.append((f"  {name}" if group else name, self.describe(name), format_signed(shares[name]), remark))
         rows.append(("baseline", "", format_signed(self.baseline), ""))
         left, middle = (max(len(row[column]) for row in rows) for column in (0, 1))

@@ -16,7 +16,9 @@ def check_report_folder(folder: Path, rows: int, *, overwrite: bool) -> None:
             f"The manifest has {rows:,} rows, over the limit of {MOST_ROWS:,} for --report. Split it, or write a table "
             "with --output."
         )
-    if folder.suffix.lower() in (".html", ".htm") or any(p.exists() and not p.is_dir() for p in (folder, folder / PAGES)):
+    if folder.suffix.lower() in (".html", ".htm") or any(
+        p.exists() and not p.is_dir() for p in (folder, folder / PAGES)
+    ):
         raise InputError(f"--report {folder} is no folder for a manifest's pages. Give a new folder's name.")
     taken = [path for path in (folder / INDEX, *folder.glob(f"{PAGES}/*.html")) if path.exists()]
     if foreign := next((path for path in taken if not _is_our_page(path)), None):

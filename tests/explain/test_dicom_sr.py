@@ -53,6 +53,13 @@ def test_a_nodules_report_holds_its_numbers_and_points_at_its_slice(nodule_model
     assert f"Spiculation: corrected from {before:.2f}, counts as {counted:.2f} in the score" in comments
 
 
+def test_a_flagged_report_states_no_threshold_to_judge_its_score_by(nodule_model, scan):
+    for point, is_flagged in ((NODULE, False), ((80, 135, -10), True)):
+        _, _, group = report(nodule_model, scan, at=point)
+        names = [item.name for item in group.get_measurements()[0][0].ContentSequence]
+        assert (codes.DCM.ThresholdValue in names) != is_flagged
+
+
 def test_a_mammograms_report_outlines_the_box_and_keeps_an_accented_name(mass_model, mass_cohort, tmp_path):
     pixels = np.pad(np.array(Image.open(mass_cohort / "phantom-0001.png")), 20)
     path = save_dicom(tmp_path / "a.dcm", pixels, SpecificCharacterSet="ISO_IR 100", PatientName="Zyxwün^Qörvath")

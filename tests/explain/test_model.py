@@ -13,10 +13,9 @@ from cbm_components.data import reading
 from cbm_components.data.manifest import Lesion
 from cbm_components.data.modalities import CTCrop
 from cbm_components.data.picture_checks import WHOLE_BREAST
-from cbm_components.explain.saliency import concept_saliency
 from cbm_components.model.outliers import UNFAMILIAR, OutlierDetector
 from tests.dicoms import IDENTITY, save_dicom, save_series, zip_folder
-from tests.helpers import BUNDLES, NODULE, read_json, read_rows, refused, save_nifti, small_network, train
+from tests.helpers import BUNDLES, NODULE, read_json, read_rows, refused, save_nifti, train
 
 
 def test_a_lesion_gets_one_answer_in_training_as_nifti_and_as_dicom(nodule_model, pristine_cohort, scan):
@@ -156,22 +155,6 @@ def test_a_bundles_own_words_for_a_concept_reach_the_report(nodule_model, scan, 
     model = load_model("own")
     model.write_report(model.explain(scan, at=NODULE), "page.html")
     assert "Over 3 cm." in (tmp_path / "page.html").read_text()
-
-
-@pytest.mark.parametrize("spatial_dims", [2, 3])
-def test_each_concepts_saliency_lies_where_that_concept_looks(spatial_dims):
-    network = small_network().eval()
-    pixels = np.zeros((1, *[32] * spatial_dims), dtype=np.float32)
-    pixels[..., 6, 25] = pixels[..., 24, 8] = 1
-
-    def look(images):
-        planes = images.reshape(len(images), -1, 32, 32).mean(dim=1)
-        return torch.stack([planes[:, 6, 25], -planes[:, 24, 8], planes[:, 0, 0]], dim=1)
-
-    network.embed, network.classify = look, lambda logits: logits
-    first, second = concept_saliency(network, pixels)
-    np.testing.assert_allclose(np.unravel_index(first.argmax(), first.shape), (6, 25), atol=2)
-    np.testing.assert_allclose(np.unravel_index(second.argmin(), second.shape), (24, 8), atol=2)
 
 
 def test_the_real_nodule_is_malignant_and_large_from_its_zip_as_from_its_nifti(real_data):

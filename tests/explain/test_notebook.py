@@ -3,7 +3,7 @@ import pytest
 from playwright.sync_api import expect
 
 from cbm_components import load_model
-from cbm_components.explain.saliency import concept_saliency
+from cbm_components.explain.wording import format_signed
 from tests.helpers import NODULE
 
 
@@ -16,7 +16,7 @@ def test_the_maps_are_arrays_on_the_crop(model, scan):
     explanation, crop = model.explain(scan, at=NODULE), model.crop(scan, at=NODULE)
     np.testing.assert_array_equal(explanation.crop, crop)
     assert list(explanation.maps) == model.concepts
-    np.testing.assert_array_equal(list(explanation.maps.values()), concept_saliency(model.network, crop))
+    assert list(explanation.missing_maps) == model.concepts  # its backbone is small_cnn
     assert explanation.maps["large"].shape == crop.shape[-2:]
 
 
@@ -34,9 +34,10 @@ def test_two_explanations_share_a_page_and_keep_text_as_text(browser, model, sca
         expect(card).to_contain_text(f"{explanation.case_id}: malignancy")
         expect(card).to_contain_text("For research use only")
         for concept, share in explanation.contributions.items():
-            expect(card.locator("tr", has_text=concept)).to_contain_text(f"{share:+.2f}")
+            expect(card.locator("tr", has_text=concept)).to_contain_text(format_signed(share))
     expect(cards.first).to_contain_text(f"corrected from {first.predicted['large']:.2f}")
     expect(cards.last.get_by_role("alert")).to_contain_text("The point is in air")
+    assert ("threshold of" in cards.first.inner_text(), "threshold of" in cards.last.inner_text()) == (True, False)
     page.close()
 
 

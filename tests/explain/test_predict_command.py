@@ -142,7 +142,7 @@ def test_a_batch_with_no_good_row_keeps_the_earlier_table(predict, scan):
     assert read_rows(Path("out.csv"))[0]["case_id"].startswith("lesion-")
 
 
-@pytest.mark.parametrize("flag", [["--correct", "large=1"], ["--report", "a.html"], ["--at", AT]])
+@pytest.mark.parametrize("flag", [["--correct", "large=1"], ["--dicom_sr", "a.dcm"], ["--at", AT]])
 def test_a_flag_for_one_lesion_is_not_ignored_on_a_manifest(predict, manifest, flag):
     with pytest.raises(SystemExit, match=f"{flag[0]} is for one lesion"):
         predict(manifest, *flag)

@@ -174,15 +174,12 @@ def test_a_structured_report_tracks_one_lesion_on_both_images(mass_model, mammog
         main([*command, "other.dcm"])
 
 
-def test_the_page_shows_each_view_with_its_maps_and_corrects_the_lesion(model, images, browser, tmp_path):
+def test_the_page_shows_each_view_and_corrects_the_lesion(model, images, browser, tmp_path):
     lesion = model.explain(images[0]).pooled_with(model.explain(images[1], case_id="<i>MLO"))
     model.write_report(lesion, "page.html")
     with browser.new_page() as page:
         page.goto((tmp_path / "page.html").as_uri())
         row = page.locator("[data-concept=spiculated]")
-        row.locator(".map").click()
-        expect(page.locator(".overlay").nth(1)).to_be_visible()
-        assert len(set(page.locator(".overlay").evaluate_all("all => all.map(map => map.src)"))) == 2
         pictures = page.locator("figure .lesion").evaluate_all("all => all.map(v => getComputedStyle(v).background)")
         assert len(set(pictures)) == 2
         expect(page.locator("figure").nth(1)).to_contain_text("<i>MLO")

@@ -5,9 +5,11 @@ import pytest
 from playwright.sync_api import expect
 
 from cbm_components import load_model
+from tests.drawn import save_spiculated_scan
 from tests.helpers import NODULE, edit_manifest, write_rows
 from tests.review.serving import (
     answer_button,
+    go_to,
     in_thread,
     press,
     press_at_once,
@@ -67,7 +69,7 @@ def test_a_blind_read_never_fetches_the_models_answers_and_is_marked(page, api):
     assert [review["blind"] for review in api.history(case_id)] == [True, False]
 
 
-def test_a_scan_scrolls_windows_zooms_and_shows_maps(page, nodule_model, scan, tmp_path):
+def test_a_scan_scrolls_windows_and_zooms(page, nodule_model, scan, tmp_path):
     name = "<img src=x onerror=alert(1)> #1&2"
     write_rows(tmp_path / "manifest.csv", [{"case_id": name, "image": scan, **dict(zip("xyz", NODULE, strict=True))}])
     with in_thread(nodule_model, tmp_path) as api:
@@ -78,15 +80,36 @@ def test_a_scan_scrolls_windows_zooms_and_shows_maps(page, nodule_model, scan, t
         press(page, "PageUp")
         expect(page.locator("#slice")).to_have_text("Slice 3 of 3 · z -9.0 mm")
         assert page.locator("#canvas").evaluate(middle) == 85 < nodule  # -850 HU in the lung window
-        press(page, "PageDown", "m")
-        expect(page.locator("#map-state")).to_contain_text("orange for")
-        for key in ("ArrowDown", "m", "+", "j", "Shift+ArrowRight", "w"):
+        press(page, "PageDown")
+        expect(page.locator("#slice")).to_have_text("Slice 2 of 3 · z -10.0 mm")
+        for key in ("+", "j", "Shift+ArrowRight", "w"):
             pictures.append(picture(page))
             press(page, key)
         expect(page.locator("#window")).to_have_text("W 400 L 40 HU")
-        assert len({*pictures, picture(page)}) == 7  # all differ, but for the one with the map off again
+        assert len({*pictures, picture(page)}) == 5
         press(page, "r")
         assert picture(page) == pictures[0]
+
+
+def test_a_map_is_drawn_or_its_lack_explained_and_a_flagged_lesion_has_no_verdict(page, scan, tmp_path):
+    spiculated = {"case_id": "strands", "image": save_spiculated_scan(tmp_path / "one.nii"), "x": 0, "y": 0, "z": 0}
+    write_rows(tmp_path / "manifest.csv", [spiculated, {"case_id": "air", "image": scan, "x": 80, "y": 135, "z": -10}])
+    with in_thread("lidc", tmp_path) as api:
+        sign_in(page, api)
+        go_to(page, "strands")
+        page.locator("[data-concept=large] .title").click()
+        plain = picture(page)
+        press(page, "m")
+        expect(page.locator("#map-state")).to_contain_text("Large has no map. It describes")
+        assert picture(page) == plain
+        page.locator("[data-concept=spiculation] .title").click()
+        expect(page.locator("#map-state")).to_have_text("Spiculation: green where it is seen")
+        assert picture(page) != plain
+        expect(page.locator("[data-concept=calcification] .share")).to_contain_text("as absent")
+        page.screenshot(path="/tmp/maps_work/r.png")
+        go_to(page, "air")
+        expect(page.locator("#verdict")).to_have_text("Doubtful input")
+        expect(page.locator("#diagnosis .gauge")).to_be_hidden()
 
 
 def test_a_mammograms_concepts_all_fit_and_density_has_grades(page, mass_model, mass_cohort, tmp_path):

@@ -2,8 +2,8 @@ import copy
 
 import numpy as np
 import pytest
-
 from cbm_components.explain.saliency import concept_saliency
+
 from cbm_components.review import served as served_module
 from cbm_components.review.served import ServedModel
 

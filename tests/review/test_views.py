@@ -33,13 +33,15 @@ def test_two_views_are_one_case_and_reviews_of_each_row_open_whole(page, mass_mo
         said = {"spiculated": 0, "obscured": 1, "circumscribed": 1}
         corrected = first.pooled_with(second).correct(said)
         assert score_on(page) == pytest.approx(corrected.malignancy)
-        expect(page.locator("[data-concept=obscured] small")).to_have_text(f"→ {corrected.combined['obscured']:.2f}")
+        expect(page.locator("[data-concept=obscured] .value small")).to_have_text(
+            f"→ {corrected.combined['obscured']:.2f}"
+        )
         assert api.infer("masses", VIEWS[1]).json()["malignancy"] == pytest.approx(first.pooled_with(second).malignancy)
 
         answer_button(page, "breast_density", "D").click()
         assert [saved_answers(page, api, name) for name in VIEWS] == [said | {"breast_density": 1}] * 2
         press(page, "m")
-        expect(page.locator("#map-state")).to_have_text("Breast density: orange for a higher grade, blue for a lower")
+        expect(page.locator("#map-state")).to_contain_text("Breast density has no map.")
         export = api.export()
     assert (labels_of(export, "spiculated"), labels_of(export, "lesion_id")) == (["0", "0"], ["1", "1"])
     assert {row["case"] for row in read_rows(export / "reads.csv")} == {VIEWS[0]}

@@ -41,7 +41,7 @@ def drawn_crops(subject: str, concepts: Sequence[str], preprocessing: Modality, 
         x, y, *sides = np.asarray(plane.crop)
         reach = np.array([sides[0], sides[-1]]) / 2
         step, corner = plane.placement[0], plane.placement[4:]
-        box = (np.array([[x, y] - reach, [x, y] + reach]) - corner).ravel() / step
+        box = (np.array([-reach, reach]) + np.subtract([x, y], corner)).ravel() / step
         masks = [*map(drawing.places.get, concepts), drawing.outline]
         places.append([_cut(mask, box, preprocessing.image_size) for mask in masks])
     return DrawnCrops(torch.from_numpy(np.array(images)), torch.from_numpy(np.array(places)))

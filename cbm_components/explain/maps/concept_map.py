@@ -19,7 +19,7 @@ class Missing(Enum):
     NOT_DRAWN = "not drawn", "No drawing shows this concept, so nothing has learned where it lies."
     WHOLE = "no one place", "It describes the lesion, or the breast, as a whole."
     UNRELIABLE = "not reliable", "Its map missed in over a fifth of the drawings where its place is known."
-    NOT_SEEN = "not seen", "The model finds it unlikely here."
+    UNLIKELY = "unlikely", "The model finds it more likely absent than present."
     FAILED = "failed check", "No place was found whose removal lowers it more than removing another part of the lesion."
 
     def __init__(self, label: str, sentence: str) -> None:

@@ -16,11 +16,12 @@ from cbm_components.explain.maps.concept_map import ConceptMap, Missing
 from cbm_components.explain.maps.locator import Locator, load_locator, probe
 from cbm_components.explain.maps.removal import elsewhere, marked, without
 from cbm_components.explain.maps.subjects import PLACED
+from cbm_components.model.cores import in_parts, on_one_thread
 from cbm_components.model.device import half_precision
 from cbm_components.model.network import HybridCBM
 from cbm_components.spelling import column_key
 
-LEAST_PROBABILITY = 0.3
+_LEAST_PROBABILITY = 0.5
 _LEAST_PEAK = 0.2  # a fainter map would hardly show
 _LEAST_FALL = 0.1  # in logits
 
@@ -43,11 +44,11 @@ class Mapper:
         """Every concept's map of a crop, given the probabilities that the model found in it."""
         image = torch.tensor(np.asarray(pixels), device=self._device)
         located = cache(lambda: self.locate(image))
-        with half_precision(self._device, enabled=False):
+        with on_one_thread(), half_precision(self._device, enabled=False):
             return {name: self.checked(name, chance, image, located) for name, chance in predicted.items()}
 
     def checked(self, name: str, chance: float, image: Tensor, located: Callable[[], Located]) -> ConceptMap:
-        missing = self.why_never(name) or (Missing.NOT_SEEN if chance < LEAST_PROBABILITY else None)
+        missing = self.why_never(name) or (Missing.UNLIKELY if chance < _LEAST_PROBABILITY else None)
         if not missing:
             values = located().maps[name]
             if values.max() >= _LEAST_PEAK and passes(*self.falls(image, located(), name)):
@@ -99,7 +100,7 @@ class Mapper:
         """How far a concept's logit falls without the place that its map marks, and without as much elsewhere."""
         place, index = marked(located.maps[name]), self.network.concepts.index(name)
         changed = without(image.expand(2, -1, -1, -1), torch.stack([place, elsewhere(place, located.lesion)])[:, None])
-        there, other = located.logits[index] - self.network.concept_head(self._backbone(changed))[:, index]
+        there, other = located.logits[index] - self.network.concept_head(in_parts(self._backbone, changed))[:, index]
         return float(there), float(other)
 
     @property

@@ -30,13 +30,17 @@ class Placed(NamedTuple):
 PLACED = {
     "lidc": Placed(
         "CT",
-        {"image_size": (96, 96), "crop_mm": (32, 48), "lowest_hu": (-1000, -1000), "highest_hu": (400, 400)},
+        {
+            **{"image_size": (96, 96), "crop_mm": (32, 40), "widening": (0, 24), "centering": (False, True)},
+            **{"lowest_hu": (-1000, -1000), "highest_hu": (400, 400)},
+        },
         ("calcification", "well_defined_margin", "lobulation", "spiculation"),
     ),
     "mass": Placed(
         "MG",
-        {"image_size": (128, 160), "specks": (0, 0)},
+        {"image_size": (112, 160), "specks": (0, 0)},
         ("circumscribed", "obscured", "microlobulated", "ill_defined", "spiculated"),
+        unreliable=("obscured", "ill_defined"),
     ),
     "calc": Placed(
         "MG",
@@ -45,6 +49,7 @@ PLACED = {
             *("punctate", "amorphous", "pleomorphic", "fine_linear_branching", "round_and_regular", "lucent_center"),
             *("eggshell", "coarse", "dystrophic", "large_rodlike", "vascular", "skin"),
         ),
+        unreliable=("amorphous", "skin"),
     ),
     "ultrasound": Placed(
         "US",
@@ -53,5 +58,6 @@ PLACED = {
             *("circumscribed", "indistinct", "angular", "spiculated", "microlobulated"),
             *("shadowing", "enhancement", "halo", "calcifications"),
         ),
+        unreliable=("angular",),
     ),
 }

@@ -36,7 +36,10 @@ def lesion_page(explanation: Explanation, index: str | None = None) -> str:
     for name in explanation.predicted:
         maps = [view.concept_maps[name] for view in views]
         overlays = [drawn.overlay() for drawn in maps]
-        missing = None if any(overlays) else maps[0].missing
+        # Where views differ, "unlikely" could stand beside a pooled probability that is high.
+        missing = (
+            None if any(overlays) else min((drawn.missing for drawn in maps), key=lambda why: why is Missing.UNLIKELY)
+        )
         concepts[name] = {"overlays": overlays, "missing": missing, **_reliability(name, model)}
     reasons = [reason for reason in Missing if any(concept["missing"] is reason for concept in concepts.values())]
     head = {
