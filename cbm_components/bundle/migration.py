@@ -19,7 +19,9 @@ BACKUP = "configs_before_upgrade"
 
 # What the formats that had no such options did.
 UNSTATED_UP_TO_FORMAT_4: Config = {"drawings": None, "lambda_h": 1.0, "corrections": "replace"}
+UNSTATED_CT_UP_TO_FORMAT_5: Config = {"centering": False, "widening": 0}
 _UNSTATED = {
+    **UNSTATED_CT_UP_TO_FORMAT_5,
     "turned_views": False,
     "specks": 0,
     "fit_heads": False,
@@ -57,7 +59,7 @@ def upgrade_config(config: Config, file_name: str) -> Config:
     if file_name == "train.json":
         config = config | {name: value for name, value in UNSTATED_UP_TO_FORMAT_4.items() if name not in config}
     if not is_earlier_config(config):
-        return _with_task_file(config, file_name)
+        return _with_ct_options(_with_task_file(config, file_name))
     new, old = shipped_config(config, file_name), _without_study_parts(config)
     for name, value in old.items():
         if name in _KEPT:
@@ -65,6 +67,14 @@ def upgrade_config(config: Config, file_name: str) -> Config:
         elif name not in _PLUMBING:
             new[name] = value
     return new | {name: value for name, value in _UNSTATED.items() if name in new and name not in old}
+
+
+def _with_ct_options(config: Config) -> Config:
+    crop = config.get("preprocessing")
+    if not (isinstance(crop, dict) and crop.get("_target_") == "cbm_components.CTCrop"):
+        return config
+    unstated = {name: value for name, value in UNSTATED_CT_UP_TO_FORMAT_5.items() if name not in config | crop}
+    return config | unstated | {"preprocessing": crop | {name: f"@{name}" for name in unstated}}
 
 
 def _with_task_file(config: Config, file_name: str) -> Config:
@@ -96,6 +106,8 @@ def read_config(bundle: Path, file_name: str) -> Config:
 def read_metadata(bundle: Path) -> dict[str, Any]:
     metadata = read_versioned(bundle / METADATA)
     version, training = metadata.get("format_version", FORMAT_VERSION), metadata.get("training")
+    if training and "lowest_hu" in training.get("preprocessing", ()):  # a `CTCrop`, or a user's subclass of it
+        training["preprocessing"] = UNSTATED_CT_UP_TO_FORMAT_5 | training["preprocessing"]
     if version == FORMAT_VERSION:
         return metadata
     if training and version == 1:

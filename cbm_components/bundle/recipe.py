@@ -92,6 +92,8 @@ class Recipe(Checked):
     )
     image_size: Annotated[int, whole(16, 2048)] = _option(160, "The side of the crop, in pixels.")
     crop_mm: Annotated[float, _ABOVE_ZERO] = _option(32.0, "Scans only: the side of the crop, in millimeters.")
+    centering: Flag = _option(False, "Lung CT only: crop around the nodule's center, as found from the given point.")
+    widening: _Weight = _option(0.0, "Lung CT only: the most millimeters that a large nodule adds to `crop_mm`.")
     spatial_dims: Annotated[int, choice(2, 3)] = _option(2, "Scans only: 2 crops a slice, and 3 a cube.")
     specks: _BelowOne = _option(0.0, "Mammograms only: how strongly tiny bright spots are enhanced, from 0 to below 1.")
     upright: Flag = _option(

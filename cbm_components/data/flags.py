@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
@@ -16,6 +17,7 @@ _SOUND_SHARE = 0.1  # the shipped models flag 2 to 4% of their own collections
 _MOST_SHARE = 0.25
 _CHANCE = 0.002  # that a sound cohort of a few lesions is stopped
 _MOST_REMARKS = 10
+_DETAIL = re.compile(r" \[[^\[]*\]\.$")
 
 logger = logging.getLogger(__name__)
 
@@ -31,12 +33,17 @@ def flagged_rows(warnings: Remarks) -> list[dict[str, str]]:
     return [{"case_id": case_id, WARNING_COLUMN: " ".join(found)} for case_id, found in warnings.items() if found]
 
 
+def with_detail(remark: str, detail: str) -> str:
+    """A sentence with figures that differ from lesion to lesion, and that `by_remark` leaves out."""
+    return f"{remark} [{detail}]."
+
+
 def by_remark(remarks: Remarks) -> list[str]:
     """A line for each remark, the commonest first, with the lesions that have it."""
     cases = defaultdict(list)
     for case_id, texts in remarks.items():
         for text in texts:
-            cases[text].append(case_id)
+            cases[_DETAIL.sub(".", text)].append(case_id)
     commonest = sorted(cases, key=lambda text: -len(cases[text]))[:_MOST_REMARKS]
     return [f"{text} ({listed([*map(repr, cases[text])])})" for text in commonest]
 

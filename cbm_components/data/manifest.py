@@ -53,6 +53,7 @@ class Lesion(Location):
         row: Its number, as a spreadsheet shows it.
         labels: The concepts and then the diagnosis, NaN where not known.
         lesion_id: Shared with the other views of its lesion, within its patient. See `data.views`.
+        looked_at: In an explanation, the nodule's center that the model found from `center` and was given (LPS, mm).
     """
 
     row: int = 0
@@ -61,6 +62,7 @@ class Lesion(Location):
     split: str | None = None
     labels: tuple[float, ...] = ()
     lesion_id: str = ""
+    looked_at: tuple[float, ...] | None = None
 
 
 @dataclass(frozen=True)

@@ -69,9 +69,10 @@ class LesionReader:
         path = self.cache / f"{self._key(lesion)}.npz"
         # Absent or damaged is a miss.
         with _ONE_READER, suppress(OSError, EOFError, KeyError, ValueError, BadZipFile), np.load(path) as stored:
-            warnings, notes, kind = (tuple(stored[name].tolist()) for name in ("warnings", "notes", "kind"))
+            names = ("warnings", "notes", "kind", "looked_at")
+            warnings, notes, kind, looked_at = (tuple(stored[name].tolist()) for name in names)
             is_phantom, box_pixels = bool(stored["is_phantom"]), int(stored["box_pixels"])
-            return Crop(stored["pixels"], is_phantom, warnings, box_pixels, notes, ImageKind(*kind))
+            return Crop(stored["pixels"], is_phantom, warnings, box_pixels, notes, ImageKind(*kind), looked_at)
         crop = self._cut(lesion)
         with replacing(path, sync=False) as partial:
             np.savez(partial, **crop._asdict())

@@ -268,7 +268,7 @@ class Model:
                 means=self.means,
                 baseline=float(row[-1]) if self.baseline is None else self.baseline,
                 model=self.info,
-                lesion=lesion,
+                lesion=replace(lesion, looked_at=crop.looked_at or None),
                 open_image=partial(reader.open, lesion.image, lesion.series_uid),
                 warnings=(*found, *self._other_reading(reader, lesion)) if found else (),
                 notes=crop.notes,

@@ -97,6 +97,7 @@ def test_a_stored_recipe_trains_to_the_weights_that_todays_config_gives_with_its
     values = {name: value for name, value in old.items() if name in Recipe.model_fields}
     if (version := read_json(stored / "configs" / "metadata.json")["format_version"]) < 3:
         values |= {"turned_views": False, "fit_heads": False, "sum_cells": False, "lambda_t": 0}
+    values = ({"centering": False, "widening": 0} if task == "lidc" else {}) | values
     train(tmp_path / "old", stored, base={})
     train(tmp_path / "new", BUNDLES / task, base=values, **{"augmentation#shift": old["augmentation"]["shift"]})
     assert same_weights(tmp_path / "old", tmp_path / "new")

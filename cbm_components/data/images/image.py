@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -97,6 +97,18 @@ class Volume:
     def read(self, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
         """The voxels from one index up to another."""
         return self.voxels(tuple(map(slice, start, stop)))
+
+    def holding(self, start: np.ndarray, stop: np.ndarray) -> "Volume":
+        """The same scan, with the voxels from one index up to another read now, and kept."""
+        block = self.read(start, stop)
+
+        def voxels(window: tuple[slice, ...]) -> np.ndarray:
+            first, end, steps = np.array([part.indices(size) for part, size in zip(window, self.shape, strict=True)]).T
+            if (first < start).any() or (end > stop).any():
+                return self.voxels(window)
+            return block[tuple(map(slice, first - start, end - start, steps))]
+
+        return replace(self, voxels=voxels)
 
     @cached_property
     def sample(self) -> np.ndarray:

@@ -28,7 +28,11 @@ L = TypeVar("L", bound=Location)
 
 
 class Crop(NamedTuple):
-    """Values in [0, 1], of shape (channels, *spatial), what speaks against using them, and what was done to them."""
+    """Values in [0, 1], of shape (channels, *spatial), what speaks against using them, and what was done to them.
+
+    Attributes:
+        looked_at: Its center in LPS millimeters, if that was found from the lesion's point.
+    """
 
     pixels: np.ndarray
     is_phantom: bool
@@ -36,6 +40,7 @@ class Crop(NamedTuple):
     box_pixels: int = 0
     notes: tuple[str, ...] = ()
     kind: ImageKind = ImageKind()
+    looked_at: tuple[float, ...] = ()
 
 
 class Region(NamedTuple):

@@ -1,23 +1,41 @@
 """Lung CT: a lesion is a point in a scan of Hounsfield units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from cbm_components.data.centering import find_center
+from cbm_components.data.flags import with_detail
 from cbm_components.data.hounsfield import require_hounsfield
 from cbm_components.data.images import Volume, open_volume
 from cbm_components.data.images.image import AIR_HU
 from cbm_components.data.location import Location
 from cbm_components.data.modalities.base import Crop
-from cbm_components.data.modalities.display import crop_picture
+from cbm_components.data.modalities.display import Plane, Views, crop_picture
 from cbm_components.data.modalities.scan import ScanCrop
+from cbm_components.data.positions import format_point, locate_center, on_nearest_slice, refuse_gaps
+from cbm_components.data.sections import Slices
 from cbm_components.errors import InputError
 
 _EMPTY = "The point is in air or in empty lung, with no lesion there."
+_MOVED = "The model looked at the nodule's center, not at the given point"
+_NOT_CENTERED = "The model looked at the given point, since some of the scan around it cannot be read."
+_NOTICED_MM = 2
+_UNWIDENED_MM = 4  # the width of a nodule up to which its crop is `crop_mm` wide
 _EMPTY_HU = -790  # inflated lung is near -850, and under 0.5% of LIDC-IDRI's nodules are darker than this
 _CENTER_MM = 2.56
 _LUNG_WINDOW: dict[str, float] = {"level": -600, "width": 1500}
+
+
+class _Aim(NamedTuple):
+    """A crop of fixed place and size that cuts what the model is to see, and a note on how it was chosen."""
+
+    crop: "CTCrop"
+    volume: Volume
+    location: Location
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,10 +50,14 @@ class CTCrop(ScanCrop):
         spatial_dims: 2 for a slice, 3 for a cube.
         lowest_hu: Becomes 0.
         highest_hu: Becomes 1.
+        centering: Whether the nodule's center is found from the point, within its slice and across slices.
+        widening: The most millimeters that a large nodule adds to the side, so that its margin stays in view.
     """
 
     lowest_hu: float = -1000
     highest_hu: float = 400
+    centering: bool = False
+    widening: float = 0
     modality = "CT"
     procedure = "LN.CTUnspecifiedBodyRegion"
 
@@ -50,8 +72,49 @@ class CTCrop(ScanCrop):
         return open_volume(path, series_uid)
 
     def cut(self, volume: Volume, location: Location) -> Crop:
-        crop = super().cut(volume, location)
-        return crop._replace(warnings=crop.warnings + (_EMPTY,) * self._is_empty_at_center(crop.pixels))
+        aim = self._aim(volume, location)
+        crop = ScanCrop.cut(aim.crop, aim.volume, aim.location)
+        return crop._replace(
+            warnings=crop.warnings + (_EMPTY,) * aim.crop._is_empty_at_center(crop.pixels),
+            notes=crop.notes + aim.notes,
+            looked_at=(self.centering and aim.location.center) or (),
+        )
+
+    def report_views(self, volume: Volume, location: Location) -> Views:
+        aim = self._aim(volume, location)
+        return ScanCrop.report_views(aim.crop, aim.volume, aim.location)
+
+    def review_plane(self, volume: Volume, location: Location, index: int | None = None) -> Plane:
+        aim = self._aim(volume, location)
+        return ScanCrop.review_plane(aim.crop, volume, aim.location, index)
+
+    def lesion_size(self, pixels: np.ndarray, box_pixels: int) -> float:
+        """In a crop that was widened, the nodule's share of the side tells by how much."""
+        share = super().lesion_size(pixels, box_pixels) / self.crop_mm
+        widened = share * (self.crop_mm - _UNWIDENED_MM) / (1 - share)
+        return float(np.clip(widened, share * self.crop_mm, share * (self.crop_mm + self.widening)))
+
+    def _aim(self, volume: Volume, location: Location) -> _Aim:
+        fixed = replace(self, centering=False, widening=0)
+        if fixed == self or (location.box and not location.center):
+            return _Aim(fixed, volume, location)
+        given = locate_center(volume, location.center)
+        refuse_gaps(volume, given[2], given[2])
+        try:
+            slices = Slices(volume, given)
+            section = find_center(slices, on_nearest_slice(volume, given))
+        except InputError:  # the crop itself reads less, and is refused if the fault lies within it
+            return _Aim(fixed, volume, location, (_NOT_CENTERED,))
+        if not section or not volume.holds(section.center):
+            return _Aim(fixed, slices.volume, location)
+        added = round(float(np.clip(2 * section.radius_mm - _UNWIDENED_MM, 0, self.widening)), 1)
+        sized = replace(fixed, crop_mm=self.crop_mm + added)
+        if not self.centering:
+            return _Aim(sized, slices.volume, location)
+        center, moved = volume.to_patient(section.center), slices.distance_mm(section.center, given)
+        notes = (with_detail(_MOVED, f"{moved:.1f} mm away, at LPS {format_point(center.round(1))}"),)
+        found = replace(location, center=tuple(center.tolist()))
+        return _Aim(sized, slices.volume, found, notes * (moved > _NOTICED_MM))
 
     def _prepared(self, volume: Volume, block: np.ndarray, plane: int) -> np.ndarray:
         require_hounsfield(volume, block, plane, (self.lowest_hu, self.highest_hu))
