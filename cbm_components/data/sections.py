@@ -95,7 +95,8 @@ class Slices:
             ended = np.sort(reach[reach < _RAY_MM])
             if len(ended) < _LEAST_ENCLOSED * _RAYS:
                 break
-            radius = float(ended[len(ended) // 6 : 2 * len(ended) // 3].mean())
+            if not (radius := float(ended[len(ended) // 6 : 2 * len(ended) // 3].mean())):  # in a gap between things
+                break
             pulls = _pulls(reach)
             shift = np.linalg.norm(pulls @ _DIRECTIONS)
             # A thin chest wall has air on both sides too, so only a rounded thing may draw the point far.
