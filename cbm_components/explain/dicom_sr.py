@@ -4,6 +4,7 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
@@ -73,7 +74,8 @@ def _source(view: Explanation) -> _Source:
             "was given in memory, and a structured report must refer to DICOM files. Explain the lesion from their "
             "path, or use write_report."
         )
-    if not (region := view.model.preprocessing.dicom_region(view.open_image(), view.lesion)):
+    seen = replace(view.lesion, center=view.lesion.looked_at or view.lesion.center)
+    if not (region := view.model.preprocessing.dicom_region(view.open_image(), seen)):
         raise InputError("is not DICOM, and a structured report must refer to DICOM. Give that, or use --report.")
     with region.frame.file.full_header() as header:
         if missing := [keyword for keyword in _NEEDED if not header.get(keyword)]:

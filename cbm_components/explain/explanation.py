@@ -277,6 +277,7 @@ class Explanation:
             "suspicious": self.is_suspicious,
             "warnings": list(self.warnings),
             "notes": list(self.notes),
+            "looked_at": self.lesion.looked_at and list(self.lesion.looked_at),
             "concepts": self.concepts,
             "grades": self.grades,
             "groups": self.groups,
