@@ -16,7 +16,7 @@ if TYPE_CHECKING:  # the prediction API, for type checkers and editors
     from cbm_components.export.release import export_bundle as export_bundle
     from cbm_components.training.train import train as train
 
-__version__ = "0.6.0"
+__version__ = "0.7.0"
 
 _EXPORTS = {
     "bundle.monai_adapter": ["bundle_root", "check_settings", "running_settings"],

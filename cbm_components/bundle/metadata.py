@@ -9,7 +9,7 @@ from cbm_components.data.modalities import Modality
 from cbm_components.errors import InputError
 from cbm_components.files import read_json
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 METADATA = Path("configs", "metadata.json")
 MODEL = Path("models", "model.pt")
 HEADS = Path("models", "heads.pt")

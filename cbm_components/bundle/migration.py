@@ -19,6 +19,7 @@ BACKUP = "configs_before_upgrade"
 
 # What the formats that had no such options did.
 UNSTATED_UP_TO_FORMAT_4: Config = {"drawings": None, "lambda_h": 1.0, "corrections": "replace"}
+UNSTATED_UP_TO_FORMAT_5: Config = {"lambda_v": 0.0}
 UNSTATED_CT_UP_TO_FORMAT_5: Config = {"centering": False, "widening": 0}
 _UNSTATED = {
     **UNSTATED_CT_UP_TO_FORMAT_5,
@@ -57,7 +58,8 @@ def has_changed_plumbing(config: Config) -> bool:
 def upgrade_config(config: Config, file_name: str) -> Config:
     """Today's wiring, with the config's own values, components and ids. One of today is returned as it is."""
     if file_name == "train.json":
-        config = config | {name: value for name, value in UNSTATED_UP_TO_FORMAT_4.items() if name not in config}
+        unstated = UNSTATED_UP_TO_FORMAT_4 | UNSTATED_UP_TO_FORMAT_5
+        config = config | {name: value for name, value in unstated.items() if name not in config}
     if not is_earlier_config(config):
         return _with_ct_options(_with_task_file(config, file_name))
     new, old = shipped_config(config, file_name), _without_study_parts(config)

@@ -132,6 +132,7 @@ class Recipe(Checked):
     lambda_r: _Weight = _option(0.3, "The weight of the loss that holds the diagnosis head near the prior.")
     lambda_t: _Weight = _option(1.0, "The weight of a second diagnosis loss, on the annotated concepts themselves.")
     lambda_h: _Weight = _option(1.0, "The weight of the loss that holds blank concepts to what drawings taught.")
+    lambda_v: _Weight = _option(10.0, "The weight of the loss that teaches one view the mean of many.")
     sum_cells: Flag = _option(
         True, "Weigh every concept label equally. `false` averages each loss apart, as the paper does."
     )

@@ -80,7 +80,7 @@ def _target(crop: type[Modality]) -> str:
 
 
 def _derive(source: Config, derived: _Derived) -> Config:
-    config = {name: value for name, value in source.items() if name != "specks"}
+    config = {name: value for name, value in source.items() if name not in ("specks", "centering", "widening")}
     if "preprocessing" not in config:  # an overlay
         return config
     # The crop's options stay together, where `image_size` stands.

@@ -21,6 +21,7 @@ from cbm_components.files import writing
 from cbm_components.model.device import full_float32
 from cbm_components.model.weights import load_checkpoint, save_checkpoint
 from cbm_components.progress import progress_bar
+from cbm_components.training.distilling import ViewDistiller
 from cbm_components.training.heads import HeadFitter
 from cbm_components.training.holding import ConceptHolder
 from cbm_components.training.run import TrainingRun
@@ -63,13 +64,17 @@ class TrainingHandlers:
         self.before_checkpoints = [prior_initializer, validation, schedule, self.selector]
         self._precision = ExitStack()
         heads: dict[str, Any] = recipe.model_dump(include={"shrinkage", "prior_coupling"})
-        holder = None
+        holder = distiller = None
         if run.drawn:
             self.state["holder"] = holder = ConceptHolder(weight=recipe.lambda_h, is_drawn=run.drawn.heads.any(dim=1))
             heads |= {"drawn_heads": run.drawn.heads, "on_fit": holder.hold}
+        if recipe.lambda_v and not recipe.frozen:
+            self.state["distiller"] = distiller = ViewDistiller(backbone=run.network.backbone, weight=recipe.lambda_v)
+            heads |= {"on_features": distiller.start}
         self.after_checkpoints: list[Any] = [
             HeadFitter(network=run.network, prior=run.prior, enabled=recipe.fit_heads, **heads),
             holder,
+            distiller,
             TrainingMonitor(folder=run.folder, validator=validator),
         ]
 

@@ -115,7 +115,8 @@ class HeadFitter:
         drawn_heads, shrinkage: See `fit_heads`.
         prior_coupling: The share of that penalty that is waived along the prior's diagnosis weights.
         enabled: False leaves the heads to the epochs, unless the features are frozen. So does a random backbone.
-        on_fit: Is given the training lesions' logits and labels once the heads are fitted.
+        on_features: Is given the training lesions' features that the heads are fitted on.
+        on_fit: Is given their logits and labels once the heads are fitted.
     """
 
     def __init__(
@@ -127,11 +128,12 @@ class HeadFitter:
         shrinkage: float = 1.0,
         prior_coupling: float = 0.0,
         enabled: bool = True,
+        on_features: Callable[[Tensor], object] | None = None,
         on_fit: Callable[[Tensor, Tensor], object] | None = None,
     ) -> None:
         self.network = network
         self.drawn_heads, self.shrinkage = drawn_heads, shrinkage
-        self.enabled, self.on_fit = enabled, on_fit
+        self.enabled, self.on_features, self.on_fit = enabled, on_features, on_fit
         direction = prior and torch.nn.functional.normalize(prior.weight, dim=0).to(network.logit_scale.device)
         self.coupling = None if direction is None else prior_coupling**0.5 * direction
 
@@ -152,6 +154,8 @@ class HeadFitter:
             loss, labels = trainer.loss_function, batches.dataset.labels
             starts = {"coupling": self.coupling, "drawn_heads": self.drawn_heads}
             fit_heads(self.network, loss, features, labels, shrinkage=self.shrinkage, **starts)
+            if self.on_features:
+                self.on_features(features)
             if self.on_fit:
                 self.on_fit(infer(self.network, features[:, None]).logits.to(labels.device), labels)
         for parameter in self.network.head_parameters():

@@ -97,7 +97,7 @@ def test_a_stored_recipe_trains_to_the_weights_that_todays_config_gives_with_its
     values = {name: value for name, value in old.items() if name in Recipe.model_fields}
     if (version := read_json(stored / "configs" / "metadata.json")["format_version"]) < 3:
         values |= {"turned_views": False, "fit_heads": False, "sum_cells": False, "lambda_t": 0}
-    values = ({"centering": False, "widening": 0} if task == "lidc" else {}) | values
+    values = ({"centering": False, "widening": 0} if task == "lidc" else {}) | {"lambda_v": 0} | values
     train(tmp_path / "old", stored, base={})
     train(tmp_path / "new", BUNDLES / task, base=values, **{"augmentation#shift": old["augmentation"]["shift"]})
     assert same_weights(tmp_path / "old", tmp_path / "new")
@@ -112,7 +112,7 @@ def test_an_upgrade_keeps_the_old_configs_and_every_other_file_and_happens_once(
         is_rewritten = path.name in ("train.json", "evaluate.json", "inference.json", "metadata.json")
         kept = copy / "configs_before_upgrade" / path.name if is_rewritten else copy / path.relative_to(stored)
         assert kept.read_bytes() == path.read_bytes()
-    assert read_json(copy / "configs/metadata.json")["format_version"] == 5
+    assert read_json(copy / "configs/metadata.json")["format_version"] == 6
     assert read_json(copy / "configs/inference.json")["model"] == config_of("lidc", "inference")["model"]
     main(["upgrade", str(copy)])
     assert capsys.readouterr().out.endswith("is up to date.\n")
