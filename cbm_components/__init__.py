@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:  # the prediction API, for type checkers and editors
     from cbm_components.data.manifest import BadRow as BadRow
     from cbm_components.errors import InputError as InputError
+    from cbm_components.evaluation.run import evaluate as evaluate
     from cbm_components.explain.explanation import Explanation as Explanation
     from cbm_components.explain.model import Model as Model
     from cbm_components.explain.model import load_model as load_model
@@ -29,6 +30,7 @@ _EXPORTS = {
     "data.phantoms": ["write_phantoms"],
     "data.task.definition": ["read_task"],
     "errors": ["InputError"],
+    "evaluation.run": ["evaluate", "write_evaluation"],
     "explain.batch": ["BatchPredictor", "open_manifest_rows"],
     "explain.explanation": ["Explanation"],
     "explain.model": ["Model", "load_model"],
@@ -40,7 +42,6 @@ _EXPORTS = {
     "model.network": ["HybridCBM"],
     "model.precision": ["MixedPrecisionInferer"],
     "model.priors": ["ConceptPrior", "read_prior"],
-    "training.evaluation": ["write_evaluation"],
     "training.handlers": ["TrainingHandlers"],
     "training.heads": ["HeadFitter"],
     "training.metrics": ["ConceptAUC", "DiagnosisAUC", "HeadDrift"],

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from cbm_components import __version__
-from cbm_components.cli import bundles, collections, demo, importing, predict, review, study
+from cbm_components.cli import bundles, collections, demo, evaluate, importing, predict, review, study
 from cbm_components.errors import exit_on_refusal
 from cbm_components.model.allocator import reuse_freed_memory
 
@@ -32,6 +32,6 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (demo, predict, review, study, bundles, collections, importing):
+    for module in (demo, predict, evaluate, review, study, bundles, collections, importing):
         module.add_commands(partial(commands.add_parser, allow_abbrev=False))
     return parser

@@ -9,11 +9,11 @@ import numpy as np
 
 from cbm_components.bundle.recipe import PRIOR_SOURCES
 from cbm_components.data.dataset import LesionDataset
+from cbm_components.reporting.cells import Rows
+from cbm_components.reporting.scores import Scores
 from cbm_components.study.design import Arm, Design
-from cbm_components.study.scorer import Scores, StudyScorer
+from cbm_components.study.scorer import StudyScorer
 from cbm_components.training.statistics import Estimate
-
-Rows = list[dict[str, Any]]
 
 
 def select_lambda_d(scorer: StudyScorer, design: Design) -> tuple[float | None, Rows]:

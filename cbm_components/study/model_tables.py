@@ -4,14 +4,13 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from cbm_components.model.priors import PRESENT_ABOVE
-from cbm_components.study import correction
+from cbm_components.reporting import correction
+from cbm_components.reporting.cells import Rows
+from cbm_components.reporting.scores import calibration_bins
 from cbm_components.study.design import Arm
-from cbm_components.study.experiments import Rows
-from cbm_components.study.scorer import LEAST_PATIENTS, StudyScorer
+from cbm_components.study.scorer import StudyScorer
 
 _RANDOM_ORDERS = 10
-_BINS = 10
-_LEAST_A_BIN = 20
 
 
 def concepts(scorer: StudyScorer, arm: Arm) -> Rows:
@@ -28,14 +27,7 @@ def concepts(scorer: StudyScorer, arm: Arm) -> Rows:
             "annotated_positives": round(np.mean(visible, axis=0)[index]),
             "diagnosis_only_auc": scorer.diagnosis_only.concept_aucs[index].value,
         }
-        for column, aucs, among in (
-            ("auc", scores.concept_aucs, True),
-            ("auc_in_benign", scores.concept_aucs_within[0], labels[:, -1] == 0),
-            ("auc_in_malignant", scores.concept_aucs_within[1], labels[:, -1] == 1),
-        ):
-            fewest = min(len(set(patients[side & among])) for side in (present, absent))
-            row[column] = aucs[index] if fewest >= LEAST_PATIENTS else aucs[index].without_interval()
-        rows.append(row)
+        rows.append(row | scores.concept_cells(index, patients))
     return rows
 
 
@@ -87,7 +79,6 @@ def checks(scorer: StudyScorer, arm: Arm) -> Rows:
 def reliability(scorer: StudyScorer, arms: list[Arm]) -> Rows:
     """The share of malignant lesions against the mean prediction, in bins of equal count."""
     rows, diagnoses = [], scorer.labels[:, -1]
-    bins = int(np.clip(len(diagnoses) // _LEAST_A_BIN, 2, _BINS))
     for arm in arms:
         predicted = scorer.scores(arm).probabilities[:, -1]
         rows += [
@@ -97,7 +88,7 @@ def reliability(scorer: StudyScorer, arms: list[Arm]) -> Rows:
                 "predicted": predicted[members].mean(),
                 "observed": diagnoses[members].mean(),
             }
-            for members in np.array_split(np.argsort(predicted), bins)
+            for members in calibration_bins(predicted)
         ]
     return rows
 

@@ -18,8 +18,9 @@ from cbm_components.data.table import read_table
 from cbm_components.data.task.definition import read_task
 from cbm_components.errors import InputError
 from cbm_components.files import read_json
-from cbm_components.model.priors import PRESENT_ABOVE, ConceptPrior
+from cbm_components.model.priors import ConceptPrior
 from cbm_components.model.weights import read_tensors
+from cbm_components.reporting.scores import LEAST_PATIENTS, Scores
 from cbm_components.spelling import column_key
 from cbm_components.study.design import Arm
 from cbm_components.study.grid import Grid
@@ -27,8 +28,6 @@ from cbm_components.study.jobs import Job
 from cbm_components.training.start import leakage_record_of
 from cbm_components.training.statistics import Bootstrap, Estimate
 
-COMMON_FROM = 10  # test positives
-LEAST_PATIENTS = 10  # with a concept, and without, for its AUC to have an interval
 LEAST_ANNOTATED = 2 * LEAST_PATIENTS  # test patients, for any concept score to have one
 _LEAST_LABELS = 100  # of a concept, in each diagnosis
 
@@ -100,59 +99,10 @@ class Ensemble:
         stored = [stored_answer_weights(metrics, self.concepts) for metrics in self.metrics]
         return np.array([[[weights[name] for name in self.concepts]] for weights in stored])
 
-    def logits(self, concepts: np.ndarray) -> np.ndarray:
-        """Each fold's malignancy logits, of shape (folds, lesions), for concepts in the shape of `by_fold`'s."""
-        weights, biases = self.heads
-        return (concepts * weights).sum(axis=-1) + biases
-
     def mean_metric(self, section: str, name: str) -> float:
         """The mean over folds of one value in `metrics.json`, or NaN."""
         values = [metrics[section][name] for metrics in self.metrics if metrics[section][name] is not None]
         return float(np.mean(values)) if values else np.nan
-
-
-@dataclass(frozen=True)
-class Scores:
-    """One set of test predictions, scored. Both arrays have the shape (lesions, concepts + 1)."""
-
-    probabilities: np.ndarray
-    labels: np.ndarray
-    bootstrap: Bootstrap
-    has_concept_intervals: bool
-
-    @cached_property
-    def diagnosis_auc(self) -> Estimate:
-        return self.bootstrap.auc(self.probabilities[:, -1], self.labels[:, -1])
-
-    @cached_property
-    def concept_aucs(self) -> list[Estimate]:
-        return self._concept_aucs(self.labels)
-
-    @cached_property
-    def concept_auc(self) -> Estimate:
-        return self.bootstrap.mean_of_defined(self.concept_aucs)
-
-    @property
-    def common_concept_auc(self) -> Estimate:
-        is_common = (self.labels[:, :-1] > PRESENT_ABOVE).sum(axis=0) >= COMMON_FROM
-        return self.bootstrap.mean_of_defined(
-            auc for auc, keep in zip(self.concept_aucs, is_common, strict=True) if keep
-        )
-
-    @cached_property
-    def concept_aucs_within(self) -> list[list[Estimate]]:
-        """Among benign lesions, and among malignant. There the diagnosis tells nothing, so 0.5 is inference alone."""
-        return [
-            self._concept_aucs(np.where(self.labels[:, -1:] == diagnosis, self.labels, np.nan)) for diagnosis in (0, 1)
-        ]
-
-    @property
-    def brier_score(self) -> Estimate:
-        return self.bootstrap.average((self.probabilities[:, -1] - self.labels[:, -1]) ** 2)
-
-    def _concept_aucs(self, labels: np.ndarray) -> list[Estimate]:
-        aucs = [self.bootstrap.auc(*pair) for pair in zip(self.probabilities.T[:-1], labels.T[:-1], strict=True)]
-        return aucs if self.has_concept_intervals else [auc.without_interval() for auc in aucs]
 
 
 class StudyScorer:

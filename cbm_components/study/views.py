@@ -5,8 +5,8 @@ import torch
 
 from cbm_components.data.views import view_indices
 from cbm_components.model.pooling import pool_logits
+from cbm_components.reporting.cells import Rows
 from cbm_components.study.design import Design
-from cbm_components.study.experiments import Rows
 from cbm_components.study.scorer import StudyScorer
 
 _STORED_PRECISION = 1e-8  # of a run's table of predictions

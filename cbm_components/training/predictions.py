@@ -120,6 +120,11 @@ class Predictions:
 
 
 def predictions_table(by_split: Mapping[str, Predictions]) -> str:
+    return csv_text(*prediction_rows(by_split))
+
+
+def prediction_rows(by_split: Mapping[str, Predictions]) -> tuple[list[str], list[dict[str, Any]]]:
+    """The table's columns, and its rows."""
     concepts = next(iter(by_split.values())).concepts
     rows = [
         dict(zip([*concepts, "malignancy"], row, strict=True))
@@ -128,7 +133,7 @@ def predictions_table(by_split: Mapping[str, Predictions]) -> str:
         for split, part in by_split.items()
         for case, row in zip(part.dataset.cases, part.logits.double().sigmoid().round(decimals=8).tolist(), strict=True)
     ]
-    return csv_text(["case_id", "malignancy", *concepts, "split", NOTE_COLUMN, WARNING_COLUMN], rows)
+    return ["case_id", "malignancy", *concepts, "split", NOTE_COLUMN, WARNING_COLUMN], rows
 
 
 def fit_calibration(logits: Tensor, diagnoses: Tensor) -> tuple[float, float]:

@@ -1,5 +1,6 @@
-"""AUCs with percentile bootstrap intervals and paired tests, resampling patients."""
+"""AUCs and other scores with percentile bootstrap intervals and paired tests, resampling patients."""
 
+import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -15,10 +16,14 @@ class Estimate:
     """A statistic on the test split and then on each of its resamples. NaN is undefined.
 
     All estimates of one `Bootstrap` share their resamples, so a difference between two is paired.
+
+    Attributes:
+        bounds: An interval that was found in another way, where the resamples give no sound one.
     """
 
     values: np.ndarray
     is_difference: bool = False
+    bounds: tuple[float, float] | None = None
 
     @property
     def value(self) -> float:
@@ -30,7 +35,7 @@ class Estimate:
 
     @property
     def has_interval(self) -> bool:
-        return self.is_defined and len(self._resamples) > 0
+        return self.is_defined and (self.bounds is not None or len(self._resamples) > 0)
 
     def without_interval(self) -> "Estimate":
         """For a value that rests on few patients: their resamples would give an interval that is far too narrow."""
@@ -39,6 +44,8 @@ class Estimate:
     @property
     def interval(self) -> tuple[float, float]:
         """The middle 95% of the resamples in which the statistic is defined."""
+        if self.bounds:
+            return self.bounds
         low, high = np.percentile(self._resamples, [2.5, 97.5]) if self.has_interval else (np.nan, np.nan)
         return float(low), float(high)
 
@@ -76,6 +83,12 @@ class Bootstrap:
         self.weights = np.ascontiguousarray(times.T)[owners]
         self.undefined = Estimate(np.full(1 + resamples, np.nan))
 
+    def of_rows(self, kept: np.ndarray) -> "Bootstrap":
+        """The same resamples for some of the lesions, so that estimates stay paired with those of the others."""
+        part = copy.copy(self)
+        part.weights = self.weights[kept]
+        return part
+
     def auc(self, scores: np.ndarray, labels: np.ndarray) -> Estimate:
         """The ROC AUC over the lesions whose label and score are known. Ties count half."""
         known = ~np.isnan(scores)
@@ -87,8 +100,7 @@ class Bootstrap:
             np.add(below[rank], self.weights[lesion], out=below[rank + 1])
         lower, tied = (np.searchsorted(scores[negatives], scores[positives], side) for side in ("left", "right"))
         wins, count = np.zeros((2, self.weights.shape[1]))
-        for start in range(0, len(positives), _CACHED_ROWS):
-            rows = slice(start, start + _CACHED_ROWS)
+        for rows in cached_slices(len(positives)):
             weights = self.weights[positives[rows]]
             wins += (weights * (below[lower[rows]] + below[tied[rows]])).sum(axis=0, dtype=float) / 2
             count += weights.sum(axis=0)
@@ -96,7 +108,18 @@ class Bootstrap:
 
     def average(self, values: np.ndarray) -> Estimate:
         """The mean of one value a lesion."""
-        return Estimate(values @ self.weights / self.weights.sum(axis=0))
+        return self.ratio(values, np.ones(len(values)))
+
+    def ratio(self, numerators: np.ndarray, denominators: np.ndarray) -> Estimate:
+        """The sum of one value a lesion over the sum of another."""
+        return Estimate(_ratio(*self.totals(np.array([numerators, denominators]))))
+
+    def totals(self, values: np.ndarray) -> np.ndarray:
+        """For values of shape (statistics, lesions), their sums, of shape (statistics, 1 + resamples)."""
+        sums = np.zeros((len(values), self.weights.shape[1]))
+        for rows in cached_slices(len(self.weights)):  # at once, NumPy would copy all the weights into float64
+            sums += values[:, rows].astype(float) @ self.weights[rows]
+        return sums
 
     def mean_of_defined(self, estimates: Iterable[Estimate]) -> Estimate:
         """In each resample, the mean of those that are defined there, as a rare concept may not be."""
@@ -106,6 +129,10 @@ class Bootstrap:
     def mean_of_all(self, estimates: Sequence[Estimate]) -> Estimate:
         """Undefined if any is, so that a missing model cannot shift an average over fractions."""
         return Estimate(np.mean([item.values for item in estimates], axis=0)) if estimates else self.undefined
+
+
+def cached_slices(count: int) -> list[slice]:
+    return [slice(start, start + _CACHED_ROWS) for start in range(0, count, _CACHED_ROWS)]
 
 
 def _ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:

@@ -11,11 +11,11 @@ from cbm_components.data.dataset import load_cohort
 from cbm_components.data.flags import check_flags
 from cbm_components.data.manifest import MANIFEST, BadRow, Lesion, ManifestRows, find_manifest, read_manifest, summarize
 from cbm_components.errors import InputError, refuse_all
+from cbm_components.evaluation.output import print_metrics, scores_of
 from cbm_components.explain.batch import BatchPredictor
-from cbm_components.files import refuse_to_replace
+from cbm_components.files import refuse_to_replace, write_text
 from cbm_components.progress import progress_bar
-from cbm_components.training.evaluation import report_scores
-from cbm_components.training.predictions import Predictions
+from cbm_components.training.predictions import Predictions, predictions_table
 from cbm_components.vlm.model import ZeroShotModel
 
 _LEAST_PROBABILITY = 1e-15  # keeps a logit finite
@@ -57,7 +57,10 @@ def write_zero_shot_evaluation(
     logits = probabilities.logit(_LEAST_PROBABILITY)
     predictions = Predictions(dataset, model.concepts, logits, features=torch.empty(len(dataset), 0))
     identity = {"method": "vlm", **model.identity, "standard_model": standard.bundle.identity}
-    report_scores(identity, standard, split, predictions, output_dir)
+    text = print_metrics(scores_of(identity, standard, split, predictions), split)
+    if output_dir:
+        write_text(Path(output_dir, PREDICTIONS), predictions_table({split: predictions}))
+        write_text(Path(output_dir, METRICS), text)
 
 
 def _manifest(dataset_dir: str | None) -> Path:

@@ -7,7 +7,7 @@ from scipy.special import expit
 from cbm_components import CTCrop, load_model
 from cbm_components.cli import main
 from cbm_components.data.terms import Term
-from cbm_components.study.correction import after_each_check, from_truth, with_oracle
+from cbm_components.reporting.correction import after_each_check, from_truth, with_oracle
 from cbm_components.study.scorer import Ensemble
 from tests.helpers import vary_answer_weights
 from tests.study.test_study import TINY, study, table

@@ -19,9 +19,12 @@ from distributed import Client, LocalCluster
 from sklearn.metrics import roc_auc_score
 
 from cbm_components import load_model
+from cbm_components.bundle.recipe import PRIOR_SOURCES
 from cbm_components.cli import main
 from cbm_components.data import images
 from cbm_components.study import jobs, runner, scorer
+from cbm_components.study.report import answer
+from cbm_components.study.report.fewest import fewest_patients
 from cbm_components.study.workers import LocalExecutor, Workers
 from tests.helpers import (
     BUNDLES,
@@ -35,6 +38,7 @@ from tests.helpers import (
     train,
     write_rows,
 )
+from tests.printing import assert_fits_paper_and_phone
 
 CONCEPTS = config_of("lidc")["concepts"]
 SETTINGS = {**SCRATCH, "frozen": False, "image_size": 16, "views": 2, "epochs": 3, "val_interval": 100}
@@ -85,11 +89,14 @@ def finished(folder):
 
 @pytest.fixture(scope="module")
 def whole(pristine_cohort, tmp_path_factory):
-    """A study with every experiment, and what it printed."""
+    """A study with every experiment, what it printed, and the call that made its headline."""
     folder = tmp_path_factory.mktemp("studies") / "whole"
     keys = {**SMALL, "experiments": "all", "sweep_lambda_d": [0, 1], "draws": 2}
-    with mock.patch.object(scorer, "LEAST_ANNOTATED", 15):  # all of this cohort's test patients
-        return folder, study(folder, **keys, dataset_dir=pristine_cohort)
+    with (
+        mock.patch.object(scorer, "LEAST_ANNOTATED", 15),  # all of this cohort's test patients
+        mock.patch.object(answer, "fewest_patients", wraps=fewest_patients) as headline,
+    ):
+        return folder, study(folder, **keys, dataset_dir=pristine_cohort), headline
 
 
 def test_results_are_the_auc_of_the_fold_models_mean(whole, pristine_cohort):
@@ -198,6 +205,23 @@ def test_the_report_holds_every_figure_and_loads_nothing(whole):
     )
     assert page.index("Knowing only") < page.index("<table")
     assert str(whole[0].parent) not in page
+
+
+def test_the_report_prints_whole_on_a4_and_fits_a_phone(whole, browser):
+    assert_fits_paper_and_phone(browser, whole[0] / "report.html")
+
+
+def test_the_headline_counts_every_label_that_its_model_read(whole):
+    """The sweep chose lambda_d on validation labels, which the hybrid's curve is charged for and the priors are not."""
+    (models,) = whole[2].call_args.args
+    hidden = {row["model"]: row["patients_read"] > row["patients_in_loss"] for row in models if row["fraction"] == 0.2}
+    assert hidden == {
+        "the hybrid CBM with the updated prior and the selected λd": True,
+        "the standard CBM": False,
+        **{f"the hybrid CBM with the {prior} prior": prior == "data" for prior in PRIOR_SOURCES},
+    }
+    assert not any(row["model"] == "the standard CBM" and row["fraction"] == 0 for row in models)
+    assert fewest_patients(models) in " ".join(whole[1].split("\n"))
 
 
 def test_a_finished_run_is_reused_until_anything_that_decides_it_changes(cohort, tmp_path, monkeypatch):

@@ -1,25 +1,23 @@
 """A study's tables, figures and self-contained HTML page."""
 
-import base64
-import io
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from cbm_components import __version__
-from cbm_components.bundle.model_info import RESEARCH_ONLY
 from cbm_components.data.flags import flagged_rows
 from cbm_components.files import replacing, write_text
+from cbm_components.reporting import cells
+from cbm_components.reporting.cells import Rows
+from cbm_components.reporting.figures import as_svg
+from cbm_components.reporting.page import render_page
+from cbm_components.reporting.scores import COMMON_FROM
 from cbm_components.study import experiments, model_tables
 from cbm_components.study.design import Design
-from cbm_components.study.experiments import Rows
 from cbm_components.study.folder import FIGURES, REPORT, RESULTS, TABLES
-from cbm_components.study.report import cells, figures
-from cbm_components.study.report.answer import answer, marginal_gains
-from cbm_components.study.scorer import COMMON_FROM, StudyScorer
+from cbm_components.study.report import answer, figures
+from cbm_components.study.scorer import StudyScorer
 from cbm_components.study.views import pooled_views
 
 _TABLES = (
@@ -36,7 +34,7 @@ def write_report(scorer: StudyScorer, design: Design, selection: Rows, failures:
     tables |= {"selection": selection, "runs": _runs(scorer, design, failures)}
     tables["flagged"] = flagged_rows(scorer.grid.cohort.lesions.warnings)
     drawn = _figures(scorer, design, results, tables)
-    paragraphs = answer(scorer, design, results, tables)
+    paragraphs = answer.answer(scorer, design, results, tables)
 
     # What an earlier study wrote and this one does not is removed, or it would pass for a current result.
     for name, rows in tables.items():
@@ -50,20 +48,17 @@ def write_report(scorer: StudyScorer, design: Design, selection: Rows, failures:
                 drawn[name].savefig(partial, format="pdf")
     write_text(out / RESULTS, cells.as_csv(results))
 
-    templates = Environment(loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined)
-    templates.globals |= {"heading": cells.heading, "shown": cells.shown, "percent": cells.percent}
-    page = templates.get_template("page.html").render(
+    page = render_page(
+        __name__,
         answer=paragraphs,
         tables={**tables, "results": results},
-        figures={name: _as_image(figure) for name, figure in drawn.items()},
+        figures={name: as_svg(figure) for name, figure in drawn.items()},
         missing=[row for row in tables["runs"] if row["status"] != "done"],
         spec=design.spec,
         design=design,
         scorer=scorer,
         config=scorer.grid.config,
         common_from=COMMON_FROM,
-        notice=RESEARCH_ONLY,
-        version=__version__,
     )
     write_text(out / REPORT, page)
     return paragraphs
@@ -75,7 +70,7 @@ def _tables(scorer: StudyScorer, design: Design, results: Rows) -> dict[str, Row
     tables["pooled_views"] = pooled_views(scorer, design)
     focus = design.focus
     if focus:
-        tables["gains"] = marginal_gains([row for row in results if row["method"] == focus.method])
+        tables["gains"] = answer.marginal_gains([row for row in results if row["method"] == focus.method])
     if focus and scorer.ensemble(focus).jobs:
         examine = (model_tables.concepts, model_tables.reliance, model_tables.oracle, model_tables.checks)
         folds = {"folds": len(scorer.ensemble(focus).jobs)}
@@ -115,9 +110,3 @@ def _figures(scorer: StudyScorer, design: Design, results: Rows, tables: Mapping
     if tables["reliability"]:
         drawn["reliability"] = figures.reliability(tables["reliability"])
     return drawn
-
-
-def _as_image(figure: Figure) -> str:
-    svg = io.BytesIO()
-    figure.savefig(svg, format="svg")
-    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"

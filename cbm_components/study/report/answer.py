@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from itertools import pairwise
 
+from cbm_components.reporting.cells import Rows, percent, verdict, with_interval
 from cbm_components.study.design import Design
-from cbm_components.study.experiments import Rows, mean_gain_of_prior, prior_name
-from cbm_components.study.report.cells import percent, with_interval
+from cbm_components.study.experiments import mean_gain_of_prior, prior_name
+from cbm_components.study.report.fewest import candidates, fewest_patients, reads_hidden_labels
 from cbm_components.study.scorer import LEAST_ANNOTATED, StudyScorer
 from cbm_components.training.statistics import Estimate
 
@@ -34,6 +35,7 @@ def answer(scorer: StudyScorer, design: Design, curves: Rows, tables: Mapping[st
     paragraphs = [
         "" if is_whole else "Runs are missing, so some of these figures average fewer fold models than others.",
         shortage(scorer),
+        fewest_patients(candidates(scorer, design)),
         annotation_verdict(scorer.diagnosis_only.concept_auc, lead),
         " ".join(filter(None, [_prior(scorer, design), *_each_alone(focus, tables["drawings"])])),
         _other_priors(focus, tables["priors"]),
@@ -71,14 +73,15 @@ def annotation_verdict(line: Estimate, lead: Rows) -> str:
     sentences = [
         f"Knowing only each lesion's diagnosis gives a mean concept AUC of {line.value:.3f}. The {name} gives {ends}."
     ]
-    if first["patients_read"] > first["patients_in_loss"]:
+    if reads_hidden_labels(first):
         uses = {"its prior": first["patients_in_prior"] > first["patients_in_loss"]}
         uses["the choice of λd"] = first["patients_in_validation"] > 0
         readers = " and ".join(use for use, is_read in uses.items() if is_read)
         sentences.append(
-            f"Even the first rests on the concept labels of {first['patients_read']} patients, through {readers}."
+            f"Even the first rests on the concept labels of {first['patients_read']} patients, through {readers}, so "
+            "its counts do not say how many you need to annotate."
         )
-    if not line.has_interval:
+    if not line.has_interval or reads_hidden_labels(first):
         return " ".join(sentences)
     gain = "concept_gain_over_diagnosis_only"
     if not (above := [row for row in scored if row[gain].interval[0] > 0]):
@@ -143,8 +146,3 @@ def _diagnosis(focus: dict) -> str:
         return f"{text}."
     side = verdict(gap, "above", "below", "not clearly apart from")
     return f"{text}: {side} the black box, by {with_interval(gap)}."
-
-
-def verdict(difference: Estimate, better: str, worse: str, unclear: str) -> str:
-    low, high = difference.interval
-    return better if low > 0 else worse if high < 0 else unclear

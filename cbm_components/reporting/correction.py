@@ -1,6 +1,7 @@
 """The diagnosis after a reader has answered, by each model's own rule. The heads stay as they are."""
 
 from collections.abc import Iterator, Mapping
+from typing import Protocol
 
 import numpy as np
 from scipy.special import expit
@@ -9,29 +10,39 @@ from cbm_components.data.terms import Term
 from cbm_components.explain.answers import Forecast, combine
 from cbm_components.explain.questions import open_questions
 from cbm_components.model.priors import PRESENT_ABOVE
-from cbm_components.study.scorer import Ensemble
 
 POLICIES = ("random", "uncertainty", "expected effect")
 
 
-def malignancy(ensemble: Ensemble, concepts: np.ndarray) -> np.ndarray:
+class Folds(Protocol):
+    """A study's `Ensemble`, which gives the shapes, or one model as its only fold."""
+
+    @property
+    def by_fold(self) -> np.ndarray: ...
+    @property
+    def heads(self) -> tuple[np.ndarray, np.ndarray]: ...
+    @property
+    def answer_weights(self) -> np.ndarray: ...
+
+
+def malignancy(ensemble: Folds, concepts: np.ndarray) -> np.ndarray:
     """The folds' mean probability, for concepts of shape (folds, lesions, concepts)."""
-    return expit(ensemble.logits(concepts)).mean(axis=0)
+    return expit(_logits(ensemble, concepts)).mean(axis=0)
 
 
-def from_truth(ensemble: Ensemble, truth: np.ndarray) -> np.ndarray:
+def from_truth(ensemble: Folds, truth: np.ndarray) -> np.ndarray:
     """The malignancy from the labels in place of the predictions, where there are any."""
     return malignancy(ensemble, np.where(np.isnan(truth), ensemble.by_fold[..., :-1], truth))
 
 
-def with_oracle(ensemble: Ensemble, truth: np.ndarray) -> np.ndarray:
+def with_oracle(ensemble: Folds, truth: np.ndarray) -> np.ndarray:
     """The paper's correction: only the concepts on the wrong side of 0.5, which takes knowing them all."""
     is_wrong = (ensemble.by_fold[..., :-1] > PRESENT_ABOVE) != (truth > PRESENT_ABOVE)
     return malignancy(ensemble, _combined(ensemble, np.where(is_wrong, truth, np.nan)))
 
 
 def after_each_check(
-    ensemble: Ensemble, truth: np.ndarray, terms: Mapping[str, Term], policy: str, rng: np.random.Generator
+    ensemble: Folds, truth: np.ndarray, terms: Mapping[str, Term], policy: str, rng: np.random.Generator
 ) -> Iterator[np.ndarray]:
     """The malignancy after no check, one, and so on up to every question. An exclusive group is one question.
 
@@ -58,11 +69,16 @@ def after_each_check(
         elif policy == "uncertainty":
             priority = (doubt[:, None] * covers).max(axis=-1)
         else:
-            forecast = Forecast(ensemble.logits(concepts), *head)
+            forecast = Forecast(_logits(ensemble, concepts), *head)
             priority = np.column_stack([forecast.expected_change(question).mean(axis=0) for question in questions])
         is_asked[np.arange(len(truth)), np.where(is_answerable & ~is_asked, priority, -1).argmax(axis=1)] = True
 
 
-def _combined(ensemble: Ensemble, answers: np.ndarray) -> np.ndarray:
+def _logits(ensemble: Folds, concepts: np.ndarray) -> np.ndarray:
+    weights, biases = ensemble.heads
+    return (concepts * weights).sum(axis=-1) + biases
+
+
+def _combined(ensemble: Folds, answers: np.ndarray) -> np.ndarray:
     predicted = ensemble.by_fold[..., :-1]
     return np.where(np.isnan(answers), predicted, combine(predicted, answers, ensemble.answer_weights))

@@ -4,8 +4,9 @@ import math
 from typing import Any
 
 from cbm_components.files import csv_text
-from cbm_components.study.experiments import Rows
 from cbm_components.training.statistics import Estimate
+
+Rows = list[dict[str, Any]]
 
 _STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"))
 _NOTHING = "\N{EN DASH}"
@@ -14,6 +15,8 @@ _HEADINGS = {
     "l2": "L2 drift",
     "relative_l2": "Relative drift",
     "sd": "SD",
+    "ppv": "Positive predictive value",
+    "npv": "Negative predictive value",
     "common_concept_auc": "Common concepts' AUC",
     "concept_gain_over_diagnosis_only": "Above diagnosis alone",
     "diagnosis_gain_over_blackbox": "Diagnosis gain over black box",
@@ -22,12 +25,16 @@ METHOD_NAMES = {"hybrid": "Hybrid CBM", "standard": "Standard CBM", "blackbox": 
 
 
 def as_csv(rows: Rows) -> str:
-    """An estimate becomes its value and the columns `_low` and `_high`, and a difference also `_p`."""
-    flat = [dict(item for name, value in row.items() for item in _expand(name, value)) for row in rows]
+    flat = list(map(flattened, rows))
     order = list(dict.fromkeys(name for row in rows for name in row))
     present = {name for row in flat for name in row}
     columns = [f"{name}{end}" for name in order for end in ("", "_low", "_high", "_p") if f"{name}{end}" in present]
-    return csv_text(columns, [{name: _rounded(row.get(name)) for name in columns} for row in flat])
+    return csv_text(columns, [{name: row.get(name) for name in columns} for row in flat])
+
+
+def flattened(row: dict[str, Any]) -> dict[str, Any]:
+    """An estimate becomes its value and the columns `_low` and `_high`, and a difference also `_p`."""
+    return {column: _rounded(cell) for name, value in row.items() for column, cell in _expand(name, value)}
 
 
 def heading(column: str) -> str:
@@ -39,23 +46,34 @@ def shown(column: str, value: Any) -> str:
         return with_interval(value) + stars(value)
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return _NOTHING
-    if column in ("fraction", "relative_l2"):
+    if column in ("fraction", "relative_l2", "risk"):
         return percent(value)
     if isinstance(value, bool):
         return "yes" if value else ""
     if isinstance(value, float):
-        return f"{value:g}" if column == "lambda_d" else f"{value:.3f}"
+        return f"{value:g}" if column == "lambda_d" else f"{value:z.3f}"
     return METHOD_NAMES[value] if column == "method" else heading(value) if column == "score" else str(value)
 
 
 def with_interval(estimate: Estimate) -> str:
     if not estimate.is_defined:
         return _NOTHING
-    form = "+.3f" if estimate.is_difference else ".3f"
+    value = _number(estimate.value, estimate.is_difference)
     if not estimate.has_interval:
-        return f"{estimate.value:{form}}"
-    low, high = estimate.interval
-    return f"{estimate.value:{form}} ({low:{form}} to {high:{form}})"
+        return value
+    low, high = (_number(end, estimate.is_difference) for end in estimate.interval)
+    return f"{value} ({low} to {high})"
+
+
+def _number(value: float, is_signed: bool) -> str:
+    """A verdict hangs on the side of zero, so a tiny number gets the decimals that show its side, or else no sign."""
+    decimals = next((count for count in (3, 4, 5) if round(value, count)), None)
+    return f"{value:{'+' * is_signed}.{decimals}f}" if decimals else "0.000"
+
+
+def verdict(difference: Estimate, better: str, worse: str, unclear: str) -> str:
+    low, high = difference.interval
+    return better if low > 0 else worse if high < 0 else unclear
 
 
 def stars(estimate: Estimate | None) -> str:

@@ -1,0 +1,1 @@
+"""A model validated on a labeled cohort: what `cbm evaluate` and `evaluate.json` run."""
