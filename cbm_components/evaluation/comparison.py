@@ -41,6 +41,9 @@ def read_comparator(own: OwnColumns, column: str, case_ids: Sequence[str], lesio
             f"{listed([f'{cell!r:.60}' for cell in unranked])} in the column {name}. Give numbers, or categories such "
             "as 3, 4a and 4b, where higher is more suspicious. Leave a cell blank if it has no score."
         )
+    matches = filter(None, (_CATEGORY.fullmatch(cell.lower()) for cell in ranks))
+    if len(scales := {re.sub("[ -]", "", match["scale"]) for match in matches if match["scale"]}) > 1:
+        raise InputError(f"{own.path}: the column {name} mixes the scales {listed(sorted(scales))}. Give one scale.")
     known = {cell: rank for cell, rank in ranks.items() if rank}
     is_measure = len(set(numbers.values())) > MOST_LEVELS and numbers.keys() == known.keys()
     is_rads = "rads" in f"{name} {' '.join(known)}".lower() and max(known.values(), default=(0,))[0] > 1
