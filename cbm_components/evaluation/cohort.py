@@ -15,12 +15,12 @@ from cbm_components.evaluation.request import Request
 from cbm_components.explain.model import Model
 from cbm_components.spelling import column_key
 
-# Why a row is not scored, as it ends "N rows were left out because ...".
+# Why a row is not scored, as it follows a count of rows that were left out.
 CAUSES = {
-    "task_file": "the task file leaves them out",
-    "unreadable": "they could not be read",
-    "seen": "their patients trained or calibrated the model",
-    "undiagnosed": "they have no diagnosis",
+    "task_file": "by the rules of the task file",
+    "unreadable": "as unreadable",
+    "seen": "of patients who trained or calibrated the model",
+    "undiagnosed": "with no diagnosis",
 }
 _MOST_UNREADABLE = 0.2  # of the rows; the rest of such a cohort would not stand for it
 
@@ -59,11 +59,11 @@ def read_cohort(model: Model, manifest: Path, request: Request, cache_dir: str |
     concepts = model.bundle.training["recipe"]["concepts"]  # a black box, too, was trained on a table with these
     table = _with_every_concept(read_sheet(manifest, model.bundle.task, [*concepts, "malignant"]), concepts)
     lesions, bad_rows = _sound_rows(table, manifest, concepts, request.pixel_mm)
-    _refuse_too_many(manifest, bad_rows, len(table.rows))
     split = request.split or ("test" if "split" in table.columns else None)
     if split == "test" and (tested := {lesion.patient_id for lesion in lesions if lesion.split == "test"}):
         lesions = [lesion for lesion in lesions if lesion.patient_id in tested]
         bad_rows = [bad for bad in bad_rows if table.rows[bad.row].get("split", "").lower() != "train"]
+    _refuse_too_many(manifest, bad_rows, len(lesions) + len(bad_rows))
     every, bad_images = crop_lesions(manifest, lesions, concepts, LesionReader(model.preprocessing, cache_dir))
     bad_rows += bad_images
     _refuse_too_many(manifest, bad_rows, len(every) + len(bad_rows))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cbm_components.errors import InputError, listed
-from cbm_components.evaluation.diagnosis import at_cutoff
+from cbm_components.evaluation.diagnosis import at_cutoff, unless_perfect
 from cbm_components.evaluation.own_columns import MOST_LEVELS, OwnColumns
 from cbm_components.evaluation.units import Sample, Units
 from cbm_components.spelling import ANSWERS
@@ -73,8 +73,8 @@ def compare(sample: Sample, comparator: Comparator) -> dict[str, Any]:
         "without_a_score": len(sample) - len(shared),
         "incomplete_rows": comparator.incomplete,
         "order": list(comparator.levels),
-        "model_auc": ours,
-        "column_auc": theirs,
+        "model_auc": unless_perfect(ours),
+        "column_auc": unless_perfect(theirs),
         "auc_difference": ours - theirs,
         "cutoffs": [{"from": level, **at_cutoff(shared, scores >= place)} for level, place in cutoffs],
     }

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cbm_components.evaluation.diagnosis import unless_perfect
 from cbm_components.evaluation.units import Sample, Units
 from cbm_components.explain.model import Model
 from cbm_components.model.priors import PRESENT_ABOVE
@@ -34,7 +35,8 @@ def score_concepts(model: Model, lesions: Sample, probabilities: np.ndarray, lab
             "malignant_positives": int(labels[present, -1].sum()),
             "is_small": fewest_patients(lesions.patients, labels[:, index]) < LEAST_PATIENTS,
         }
-        rows.append(row | scores.concept_cells(index, lesions.patients))
+        aucs = scores.concept_cells(index, lesions.patients)
+        rows.append(row | {column: unless_perfect(auc) for column, auc in aucs.items()})
     return rows
 
 

@@ -14,13 +14,16 @@ RISKS = (0.02, *(step / 20 for step in range(1, 19)))  # at which net benefit is
 
 
 def accuracy(sample: Sample, threshold: float) -> dict[str, Estimate]:
-    auc = sample.auc()
     return {
-        # Every resample of a perfect ranking is perfect too, which says nothing of the next patient.
-        "auc": auc.without_interval() if auc.value in (0, 1) else auc,
+        "auc": unless_perfect(sample.auc()),
         **at_cutoff(sample, sample.malignancy >= threshold),
         "brier_score": sample.trusted(sample.bootstrap.average((sample.malignancy - sample.diagnoses) ** 2)),
     }
+
+
+def unless_perfect(auc: Estimate) -> Estimate:
+    """Every resample of a perfect ranking is perfect too, which says nothing of the next patient."""
+    return auc.without_interval() if auc.value in (0, 1) else auc
 
 
 def at_cutoff(sample: Sample, is_called: np.ndarray) -> dict[str, Estimate]:
@@ -51,15 +54,13 @@ def net_benefit(sample: Sample) -> Rows:
     risks = np.array(RISKS)[:, None]
     worth = np.where(sample.diagnoses == 1, 1, -risks / (1 - risks))
     sums = sample.bootstrap.totals(np.vstack([worth * (sample.malignancy >= risks), worth, np.ones(len(sample))]))
-    return [
-        {
-            "risk": risk,
-            "net_benefit": sample.trusted(Estimate(model)),
-            "acting_on_all": float(everyone[0]),
-            "gain_over_all": sample.trusted(Estimate(model) - Estimate(everyone)),
-        }
-        for risk, model, everyone in zip(RISKS, *np.split(sums[:-1] / sums[-1], 2), strict=True)
-    ]
+    lowest, rows = sample.malignancy[sample.diagnoses == 1].min(), []
+    for risk, model, everyone in zip(RISKS, *np.split(sums[:-1] / sums[-1], 2), strict=True):
+        gain = sample.trusted(Estimate(model) - Estimate(everyone))
+        row = {"risk": risk, "net_benefit": sample.trusted(Estimate(model)), "acting_on_all": float(everyone[0])}
+        # Where the sample misses no cancer, no resample does, and the gain would seem certain.
+        rows.append(row | {"gain_over_all": gain if lowest < risk else gain.without_interval()})
+    return rows
 
 
 def reliability(sample: Sample) -> Rows:

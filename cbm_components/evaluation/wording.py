@@ -51,7 +51,8 @@ def summary(findings: Findings) -> list[str]:
     tables, overall = findings.tables, findings.tables["diagnosis"]
     names = {"auc": "the AUC", "sensitivity": "sensitivity", "specificity": "specificity"}
     scores = [f"{name} is {with_interval(overall[key])}" for key, name in names.items() if overall[key].is_defined]
-    paragraphs = [f"On {_cohort(tables)}, {', '.join(scores)}, at the model's threshold of {tables['threshold']:.3f}."]
+    found = " and ".join(filter(None, [", ".join(scores[:-1]), scores[-1]]))
+    paragraphs = [f"On {_cohort(tables)}, {found}. The model's threshold is {tables['threshold']:.3f}."]
     paragraphs.append(_left_out(tables))
     if flagged := tables["flagged_rows"]:
         rest = tables["without_flagged"]
@@ -111,7 +112,7 @@ def _cohort(tables: dict[str, Any]) -> str:
 
 
 def _left_out(tables: dict[str, Any]) -> str:
-    parts = [f"{count:,} because {CAUSES[cause]}" for cause, count in tables["left_out"].items() if count]
+    parts = [f"{count:,} {CAUSES[cause]}" for cause, count in tables["left_out"].items() if count]
     return f"Rows were left out: {'; '.join(parts)}." if parts else ""
 
 

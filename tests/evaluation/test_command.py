@@ -97,7 +97,7 @@ def test_the_table_keeps_every_own_cell_as_text(results, new_patients):
 def test_the_page_shows_text_as_text_and_the_worst_errors_that_are_not_flagged(results, browser):
     assert_fits_paper_and_phone(browser, results / "report.html")
     assert len(list(results.glob("figures/*.svg"))) == 5
-    assert f"Site: {MARKUP[:-1]}" in "".join(ElementTree.parse(results / "figures/subgroups.svg").getroot().itertext())
+    assert MARKUP[:-1] in "".join(ElementTree.parse(results / "figures/subgroups.svg").getroot().itertext())
     table, threshold = (
         pd.read_csv(results / "predictions.csv"),
         read_json(results / "metrics.json")["report"]["threshold"],

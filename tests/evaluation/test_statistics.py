@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 from cbm_components.evaluation.calibration import calibration_line
 from cbm_components.evaluation.comparison import Comparator, compare
-from cbm_components.evaluation.diagnosis import accuracy, net_benefit
+from cbm_components.evaluation.diagnosis import RISKS, accuracy, net_benefit
 from cbm_components.evaluation.units import Sample, Units
 
 
@@ -87,6 +87,7 @@ def test_a_perfect_score_claims_no_certainty():
     assert scores["sensitivity"].interval == pytest.approx(tuple(stats.binomtest(15, 15).proportion_ci()))
     assert (scores["auc"].value, scores["auc"].has_interval) == (1, False)
     assert not scores["calibration_slope"].is_defined
+    assert [row["gain_over_all"].has_interval for row in net_benefit(sample)] == [risk > 0.52 for risk in RISKS]
 
 
 def test_a_small_sample_has_exact_intervals_for_its_proportions_and_no_others():

@@ -1,7 +1,7 @@
 """An evaluation's figures, each about as wide as a journal's column, which is also a phone's width."""
 
 import textwrap
-from collections.abc import Sequence
+from itertools import groupby
 
 import numpy as np
 from matplotlib import rc_context
@@ -14,7 +14,8 @@ from cbm_components.reporting.figures import BLUE, GREEN, GREY, ORANGE, calibrat
 from cbm_components.training.statistics import Estimate
 
 _SIZE = (3.9, 4.5)
-_LONGEST_LABEL = 24
+_LONGEST_LINE = 22
+_MORE = "\N{HORIZONTAL ELLIPSIS}"
 
 
 def draw(findings: Findings) -> dict[str, Figure]:
@@ -24,10 +25,9 @@ def draw(findings: Findings) -> dict[str, Figure]:
             drawn["roc"], drawn["calibration"] = _roc(findings), _calibration(tables["reliability"])
             drawn["net_benefit"] = _net_benefit(tables["net_benefit"])
         if groups := [row for row in tables["subgroups"] if row["auc"].is_defined]:
-            labels = [f"{_short(row['column'])}: {_short(row['group'])}" for row in groups]
-            drawn["subgroups"] = _forest(groups, labels, tables["diagnosis"]["auc"])
+            drawn["subgroups"] = _forest(groups, "group", tables["diagnosis"]["auc"])
         if concepts := [row for row in tables["concepts"] if row["auc"].is_defined]:
-            drawn["concepts"] = _forest(concepts, [_short(row["concept"]) for row in concepts])
+            drawn["concepts"] = _forest(concepts, "concept")
     return drawn
 
 
@@ -40,7 +40,8 @@ def _roc(findings: Findings) -> Figure:
             shared = np.where(np.isnan(comparator.scores), np.nan, sample.malignancy)
             curves.append(("Model, where both score", GREEN, shared, comparison["model_auc"]))
         # Matplotlib keeps a label that starts with _ out of the legend.
-        curves.append((_short(comparator.column).lstrip("_"), ORANGE, comparator.scores, comparison["column_auc"]))
+        name = textwrap.fill(_printable(comparator.column).lstrip("_"), _LONGEST_LINE, max_lines=2, placeholder=_MORE)
+        curves.append((name, ORANGE, comparator.scores, comparison["column_auc"]))
     axes.plot([0, 1], [0, 1], color=GREY, linestyle=":")
     for name, color, scores, auc in curves:
         known = ~np.isnan(scores)
@@ -75,9 +76,20 @@ def _net_benefit(rows: Rows) -> Figure:
     return finish(figure, "Net benefit")
 
 
-def _forest(rows: Rows, labels: Sequence[str], overall: Estimate | None = None) -> Figure:
-    figure, (axes,) = new_figure(size=(4.6, 1.2 + 0.26 * len(rows)))
-    for place, row in enumerate(rows):
+def _forest(rows: Rows, label: str, overall: Estimate | None = None) -> Figure:
+    """A line for each row's AUC, under the name of its `column` if it has one."""
+    lines: list[tuple[str, dict | None]] = []
+    for column, group in groupby(rows, lambda row: row.get("column")):
+        lines += [(column, None)] if column else []
+        lines += [(row[label], row) for row in group]
+    names = [textwrap.fill(_printable(name), _LONGEST_LINE, max_lines=3, placeholder=_MORE) for name, _ in lines]
+    tallest = max(name.count("\n") for name in names) + 1
+    figure, (axes,) = new_figure(size=(4.6, 1.2 + (0.1 + 0.14 * tallest) * len(lines)))
+    axes.set_yticks(range(len(lines)), names)
+    for place, ((_, row), name) in enumerate(zip(lines, axes.get_yticklabels(), strict=True)):
+        if row is None:
+            name.set_fontweight("bold")
+            continue
         axes.hlines(place, *row["auc"].interval, color=BLUE, linewidth=1)
         axes.plot(
             row["auc"].value, place, "o", color=BLUE, markersize=5, fillstyle="none" if row["is_small"] else "full"
@@ -87,13 +99,11 @@ def _forest(rows: Rows, labels: Sequence[str], overall: Estimate | None = None) 
     axes.axvline(0.5, color=GREY, linestyle=":")
     if overall:
         axes.axvline(overall.value, color=GREY, linestyle="--", label="Whole cohort")
-    axes.set_yticks(range(len(rows)), [textwrap.fill(label, _LONGEST_LABEL + 6) for label in labels])
-    axes.set(xlabel="AUC", ylim=(len(rows) - 0.5, -0.5))
+    axes.set(xlabel="AUC", ylim=(len(lines) - 0.5, -0.5))
     axes.set_xlim(right=1.02)
     return finish(figure, "")
 
 
-def _short(text: str) -> str:
+def _printable(text: str) -> str:
     """A user's text, without what XML cannot hold."""
-    text = "".join(letter if letter.isprintable() else " " for letter in text)
-    return text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 1]}\N{HORIZONTAL ELLIPSIS}"
+    return "".join(letter if letter.isprintable() else " " for letter in text)
