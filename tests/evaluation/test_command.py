@@ -223,3 +223,10 @@ def test_nothing_of_the_users_is_replaced_and_a_wrong_column_is_refused_first(re
         with refused(phrase):
             evaluate(run, data, out, **options)
     assert not Path("out").exists()
+
+
+def test_a_black_box_has_errors_but_no_concepts(cohort, tmp_path, undrawn):
+    scores = helpers.train(tmp_path / "box", dataset_dir=cohort, method="blackbox", epochs=1)["validation"]
+    metrics = evaluate("box", cohort, "out", split="validation")
+    assert (metrics["validation"], metrics["report"]["concepts"]) == (scores, [])
+    assert 'class="error"' in Path("out/report.html").read_text()

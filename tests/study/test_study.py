@@ -358,7 +358,7 @@ def test_a_few_annotated_test_patients_give_no_verdict_on_concepts(whole, pristi
     keys = {**TINY, "methods": ["hybrid", "standard"], "dataset_dir": pristine_cohort}
     assert "Of the 15 test patients, 15 have" in study("out", "--dry_run", **keys)
     printed = " ".join(study("out", **keys).split())
-    for claim in ("diagnosis-only line", "against the standard CBM"):
+    for claim in ("a guess from the diagnosis", "against the standard CBM"):
         assert claim not in printed
         assert claim in " ".join(whole[1].split())
     row = read_rows(Path("out/results.csv"))[0]
