@@ -82,7 +82,7 @@ def main() -> None:
             auc = ours(model, predictions, manifest)
     with Stopwatch() as loop:
         for _ in range(LOOPED):
-            drawn = (2 * rng.integers(lesions // 2, size=(lesions // 2, 1)) + [0, 1]).ravel()
+            drawn = np.arange(lesions).reshape(-1, 2)[rng.integers(lesions // 2, size=lesions // 2)].ravel()
             looped_scores(predicted[drawn], labels[drawn], sites[drawn], rival[drawn])
     scale = RESAMPLES / LOOPED
     print_time("the loop", scale * loop.seconds, f"({scale * loop.cpu_seconds:.1f} s of CPU), from {LOOPED} resamples")

@@ -64,7 +64,7 @@ def _quarters(values: np.ndarray) -> dict[int, str]:
     """For each unit that has a value, from the lowest up, its quarter's range. Equal values stay together."""
     known = np.argsort(values)[: np.isfinite(values).sum()]
     quarters = np.searchsorted(np.quantile(values[known], [0.25, 0.5, 0.75]), values[known])
-    names = {}
+    names: dict[int, str] = {}
     for quarter in np.unique(quarters):
         units = known[quarters == quarter]
         ends = dict.fromkeys(f"{values[unit]:.10g}" for unit in units[[0, -1]])
