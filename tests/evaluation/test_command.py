@@ -198,12 +198,12 @@ def test_the_advised_command_recalibrates_and_the_copy_fits(nodule_model, extern
         external / "manifest.csv",
         [row | {"case_id": n, "patient_id": n, "image": f"{n}.nii"} for n, row in enumerate(kept)],
     )
-    before = evaluate(nodule_model, external, "my out", by="Site")["report"]
+    before = evaluate(nodule_model, external, "my out", by="Site", allow_flagged=True)["report"]
     assert "too low" in before["recalibration"]["reason"]
     main(shlex.split(before["recalibration"]["command"])[1:])
     again = read_json("my out/metrics.json")["report"]
     assert (again["diagnosis"], again["subgroups"]) == (before["diagnosis"], before["subgroups"])
-    after = evaluate("my out/recalibrated", external, "after", split="all")["report"]
+    after = evaluate("my out/recalibrated", external, "after", split="all", allow_flagged=True)["report"]
     assert after["diagnosis"]["calibration_intercept"] == pytest.approx(0, abs=0.15)
     assert after["recalibration"]["is_advised"] is None
 
