@@ -30,9 +30,9 @@ from cbm_components.data.partition import held_out_patients
 from cbm_components.data.splits import FOLDS, draw_folds, malignancy_by_patient
 from cbm_components.data.terms import Term
 from cbm_components.explain.questions import open_questions
+from cbm_components.reporting.correction import after_each_check
 from cbm_components.shipped import find_bundle
 from cbm_components.study.cohort import store_cohort
-from cbm_components.study.correction import after_each_check
 from cbm_components.study.jobs import Job
 from cbm_components.study.scorer import Ensemble
 from cbm_components.training.predictions import fit_calibration

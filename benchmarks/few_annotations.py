@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.harness.tasks import task_parser
 from cbm_components import LesionDataset, reuse_freed_memory
 from cbm_components.bundle.metadata import PREDICTIONS
-from cbm_components.study.report.cells import with_interval
+from cbm_components.reporting.cells import with_interval
 from cbm_components.study.scorer import Scores, read_probabilities
 from cbm_components.training.statistics import Bootstrap
 from cbm_components.training.train import open_training_config, run_training

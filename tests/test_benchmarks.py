@@ -85,6 +85,13 @@ def test_every_benchmark_has_a_test_here():
     assert names == set(re.findall(r'benchmark\(\s*"(\w+)"', Path(__file__).read_text()))
 
 
+def test_evaluation(benchmark):
+    loop, ours, agreement = benchmark("evaluation", "--lesions", 200, LOOPED=1)
+    assert re.match(f"the loop{TIME}", loop)
+    assert re.fullmatch(f"ours{TIME} .*, {RATIO}", ours)
+    assert float(agreement.split()[-1].rstrip(".")) < 2e-6
+
+
 def test_a_ratio_is_the_baseline_over_the_time(capsys):
     timing.print_time("ours", 2, "an epoch", baseline=5)
     assert capsys.readouterr().out.split() == "ours 2.000 s an epoch, 2.5 times as fast".split()  # noqa: SIM905

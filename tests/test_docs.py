@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import requests
 
+from cbm_components import train
 from tests.dicoms import save_dicom
 from tests.helpers import BUNDLES, edit_manifest, read_json, read_rows, write_rows
 from tests.importing.sources import LIDC_0001, write_detections, write_luna16, write_markups, write_vindr
@@ -96,6 +97,8 @@ def test_a_pages_commands_run(page, workspace, real_data):
     printed, port = "", None
     if page.name == "importing.md":
         write_what_other_tools_would()
+    if page.name == "evaluation.md":
+        train("lidc", dataset_dir="data/lidc", output_dir="runs/nodules", recipe="quick")
     if page.name == "own_task.md":
         copy_part_of_breast(real_data / "breast-ultrasound", workspace / "breast")
     with ExitStack() as servers:

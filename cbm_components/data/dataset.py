@@ -198,7 +198,20 @@ def load_cohort(
         task: From `read_task`, for a sheet with columns and values of its own.
         image_digest: In place of `images.image_digest`, for a caller that has hashed the images already.
     """
-    reader = LesionReader(preprocessing, cache_dir, image_digest)
+    with manifest_in(dataset_dir, concepts, preprocessing, phantoms) as manifest:
+        task = task if dataset_dir else None  # the phantoms have a plain manifest
+        lesions = read_manifest(manifest, concepts, labeled=labeled, pixel_mm=pixel_mm, task=task)
+        reader = LesionReader(preprocessing, cache_dir, image_digest)
+        cohort, bad_rows = crop_lesions(manifest, lesions, concepts, reader)
+    refuse_all(manifest, summarize(bad_rows))
+    return cohort
+
+
+def crop_lesions(
+    manifest: Path, lesions: Sequence[Lesion], concepts: Sequence[str], reader: LesionReader
+) -> tuple[LesionDataset, list[BadRow]]:
+    """The lesions whose images can be read, and the rows of the others."""
+    preprocessing = reader.preprocessing
     series_in = lru_cache(4096)(series_in_headers)
 
     def read(lesion: Lesion) -> tuple[LesionSummary, Crop]:
@@ -211,22 +224,20 @@ def load_cohort(
         summary = LesionSummary(*names, content, crop.is_phantom, *sizes, *remarks, series, tuple(crop.kind))
         return replace(summary, lesion_id=lesion.lesion_id), crop
 
-    with manifest_in(dataset_dir, concepts, preprocessing, phantoms) as manifest:
-        task = task if dataset_dir else None  # the phantoms have a plain manifest
-        lesions = read_manifest(manifest, concepts, labeled=labeled, pixel_mm=pixel_mm, task=task)
-        images = _room_for_crops(manifest, len(lesions), preprocessing)
-        pixels, cases, bad_rows = images.numpy(), [], []
-        results = progress_bar("Reading images", read_rows(read, lesions), total=len(lesions), unit="lesion")
-        for index, result in enumerate(results):
-            if isinstance(result, BadRow):
-                bad_rows.append(result)
-            else:
-                cases.append(result[0])
-                pixels[index] = result[1].pixels
-    refuse_all(manifest, summarize(bad_rows))
+    images = _room_for_crops(manifest, len(lesions), preprocessing)
+    pixels, labels, bad_rows = images.numpy(), [], []
+    cases: list[LesionSummary] = []
+    results = progress_bar("Reading images", read_rows(read, lesions), total=len(lesions), unit="lesion")
+    for result, lesion in zip(results, lesions, strict=True):
+        if isinstance(result, BadRow):
+            bad_rows.append(result)
+        else:
+            pixels[len(cases)] = result[1].pixels
+            cases.append(result[0])
+            labels.append(lesion.labels)
     for line in by_remark({case.case_id: case.notes for case in cases}):
         logger.warning("Note: %s", line)
-    return LesionDataset(cases, list(concepts), images, torch.tensor([lesion.labels for lesion in lesions]))
+    return LesionDataset(cases, list(concepts), images[: len(cases)], torch.tensor(labels)), bad_rows
 
 
 @contextmanager

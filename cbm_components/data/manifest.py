@@ -131,12 +131,18 @@ def read_manifest(
     return Sheet.of_file(path, concepts, labeled, pixel_mm, task).lesions()
 
 
-def read_sheet(path: Path, task: "Task | None", labels: Sequence[str]) -> Table:
-    """A file's table in the manifest's terms, with these concepts and `malignant` translated if they are asked for."""
+def read_own_table(path: Path, task: "Task | None") -> Table:
+    """A file's table as its user wrote it."""
     key = task.layout.columns.get("case_id", ["case_id"])[0] if task else "case_id"
     table = read_table(path, key, keep_ragged=True, is_key="case_id".__eq__)
     if not table.rows:
         raise InputError(f"{path} has a header but no rows. Add one row a lesion.")
+    return table
+
+
+def read_sheet(path: Path, task: "Task | None", labels: Sequence[str]) -> Table:
+    """A file's table in the manifest's terms, with these concepts and `malignant` translated if they are asked for."""
+    table = read_own_table(path, task)
     if task:
         from cbm_components.data.task.translation import translate  # pydantic would slow `cbm --help`
 
