@@ -6,10 +6,10 @@ from pathlib import Path
 
 from cbm_components.bundle.configs import source_files
 from cbm_components.bundle.metadata import FORMAT_VERSION, read_versioned
-from cbm_components.bundle.migration import UNSTATED_UP_TO_FORMAT_4
 from cbm_components.bundle.recipe import PRIOR_SOURCES
 from cbm_components.errors import InputError
 from cbm_components.files import digest, json_text, write_bytes, write_text
+from cbm_components.study.earlier_defaults import with_defaults_of
 from cbm_components.study.spec import Spec
 from cbm_components.training.run_folder import lock_folder
 
@@ -43,10 +43,7 @@ def claimed(spec: Spec) -> Iterator[None]:
 
 def with_its_own_defaults(spec: Spec) -> Spec:
     """Where the study's file is silent, a folder keeps the method that it was begun with, and so its results."""
-    if _begun_in(spec.output_dir) >= 5:
-        return spec
-    prior = spec.prior if "prior" in spec.model_fields_set else "data"
-    return spec.model_copy(update={"prior": prior, "settings": UNSTATED_UP_TO_FORMAT_4 | spec.settings})
+    return with_defaults_of(_begun_in(spec.output_dir), spec)
 
 
 def _begun_in(folder: Path) -> int:
