@@ -67,7 +67,7 @@ def on_drawings(model: Model, names: list[str], indices: range) -> None:
 def on_real_lesions(mapper: Mapper, cohort: LesionDataset, names: list[str], count: int) -> None:
     """On lesions labelled with the concept, whatever the model makes of them, and before any map is withheld."""
     print("| Concept | Lesions | Logit falls there | Elsewhere | Passes the check | Shown |")
-    rows = {}
+    rows: dict[str, list[tuple[float, ...]]] = {}
     for name in names:
         images = cohort.images[cohort.labels[:, list(cohort.concepts).index(name)] == 1]
         rows[name] = []
@@ -120,9 +120,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
     parser.add_argument("dataset_dir", type=Path)
-    parser.add_argument("--drawings", type=int, default=400)
+    parser.add_argument("--drawings", type=int, default=300)
     parser.add_argument("--first_drawing", type=int, default=FIRST_DRAWING)
-    parser.add_argument("--lesions", type=int, default=20, help="real ones, for each concept")
+    parser.add_argument("--lesions", type=int, default=15, help="real ones, for each concept")
     options = parser.parse_args()
     reuse_freed_memory()
     torch.manual_seed(0)

@@ -41,7 +41,7 @@ def test_a_nodules_report_holds_its_numbers_and_points_at_its_slice(nodule_model
     assert (document.StudyInstanceUID, document.PatientName) == ("1.2.3", IDENTITY["PatientName"])
     heights = {image.SOPInstanceUID: image.ImagePositionPatient[2] for image in map(pydicom.dcmread, scan.iterdir())}
     assert heights[group.roi.ContentSequence[0].referenced_sop_instance_uid] == NODULE[2]
-    assert group.roi.value.tolist() == [[66, 46]]
+    assert group.roi.value[0].tolist() == pytest.approx([mm + 0.5 for mm in explanation.lesion.looked_at[:2]])
     values = [measurement.value for measurement in group.get_measurements()]
     assert values == pytest.approx([explanation.malignancy, *explanation.concepts.values()], abs=1e-6)
     (corrected,) = (item for item in group.get_measurements()[1:] if item.derivation == codes.DCM.ManualEntry)

@@ -11,8 +11,10 @@ from cbm_components import load_model
 from cbm_components.cli import main
 from cbm_components.explain.corrections import check_corrections
 from cbm_components.explain.questions import open_questions
+from cbm_components.explain.wording import format_signed
 from tests.helpers import refused, vary_answer_weights
 from tests.own_terms import GROUP, OWN_TERMS, grade, use_own_terms
+from tests.pages import on_page
 
 SHAPES = ["round", "oval", "lobulated", "irregular"]
 
@@ -139,7 +141,7 @@ def test_the_report_agrees_with_python_with_or_without_scripts(browser, model, e
             list, zip(names, *(page.locator(part).all_inner_texts() for part in (".value", ".share")), strict=True)
         )
         shares = expected.contributions
-        assert sorted(rows) == [[name, expected.describe(name), f"{shares[name]:+.2f}"] for name in sorted(shares)]
+        assert sorted(rows) == [[name, expected.describe(name), on_page(shares[name])] for name in sorted(shares)]
         counts = dict(zip(names, page.locator(".counts").all_inner_texts(), strict=True))
         assert counts == {name: expected.describe_combined(name) for name in names}
         assert any(counts.values()) == bool(expected.corrections)
@@ -161,7 +163,7 @@ def test_the_report_agrees_with_python_with_or_without_scripts(browser, model, e
     expected = start.correct(irregular=1, round=1, architectural_distortion=0.5, lobulated=0.0)
     assert_shows(page, expected)
     moved = page.inner_text("[data-concept=round] .moved").removeprefix("your answer: ").replace("\N{MINUS SIGN}", "-")
-    assert moved == f"{expected.contributions['round'] - explanation.contributions['round']:+.2f}"
+    assert moved == format_signed(expected.contributions["round"] - explanation.contributions["round"])
     assert json.loads(predict("--json", *shlex.split(page.inner_text("#option"))))["concepts"] == expected.concepts
     page.get_by_role("button", name="None of these").click()
     assert_shows(page, expected.correct({GROUP: "none"}))

@@ -10,8 +10,9 @@ from playwright.sync_api import expect
 from scipy.special import logit
 
 from cbm_components import load_model
-from cbm_components.explain.wording import FLAGGED, format_signed
+from cbm_components.explain.wording import FLAGGED
 from tests.helpers import NODULE
+from tests.pages import on_page
 
 SOME_PART_IS_CUT_OFF = """[...document.querySelectorAll("header *, main *")]
   .some(part => part.getBoundingClientRect().right > innerWidth)"""
@@ -42,7 +43,7 @@ def assert_shows(page, explanation):
     assert page.get_attribute(".is-first", f"data-{row}") == name
     assert (page.inner_text("#verdict") == "Suspicious") == bool(explanation.is_suspicious)
     for name, share in explanation.contributions.items():
-        assert page.inner_text(f"[data-concept={name}] .share") == format_signed(share).replace("-", "\N{MINUS SIGN}")
+        assert page.inner_text(f"[data-concept={name}] .share") == on_page(share)
         assert page.inner_text(f"[data-concept={name}] .lack").removeprefix("for being ") == explanation.describe_lack(
             name
         )

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 from cbm_components import load_model
 from tests.drawn import save_spiculated_scan
 from tests.helpers import NODULE, edit_manifest, write_rows
+from tests.pages import on_page
 from tests.review.serving import (
     answer_button,
     go_to,
@@ -35,7 +36,7 @@ def test_keys_correct_the_diagnosis_as_the_model_does_and_save_only_what_was_sai
     corrected = explanation.correct(obvious=0, calcification=1)
     assert score_on(page) == pytest.approx(corrected.malignancy)
     for name, share in corrected.contributions.items():
-        assert page.inner_text(f"[data-concept={name}] .share") == f"{share:+.2f}".replace("-", "\N{MINUS SIGN}")
+        assert page.inner_text(f"[data-concept={name}] .share").split()[0] == on_page(share)
     said = {"obvious": 0, "calcification": 1, "round": "unsure"}
     assert saved_answers(page, api, case_id) == said
     press(page, "Shift+C")
@@ -106,7 +107,6 @@ def test_a_map_is_drawn_or_its_lack_explained_and_a_flagged_lesion_has_no_verdic
         expect(page.locator("#map-state")).to_have_text("Spiculation: green where it is seen")
         assert picture(page) != plain
         expect(page.locator("[data-concept=calcification] .share")).to_contain_text("as absent")
-        page.screenshot(path="/tmp/maps_work/r.png")
         go_to(page, "air")
         expect(page.locator("#verdict")).to_have_text("Doubtful input")
         expect(page.locator("#diagnosis .gauge")).to_be_hidden()
