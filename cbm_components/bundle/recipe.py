@@ -99,7 +99,7 @@ class Recipe(Checked):
     upright: Flag = _option(
         False, "`ultrasound`, `picture` and `volume` only: the images have an up and a down, so none is turned."
     )
-    views: Annotated[int, choice(*VIEWS)] = _option(4, "How many copies of the crop a prediction averages: 1, 2 or 4.")
+    views: Annotated[int, choice(*VIEWS)] = _option(1, "How many copies of the crop a prediction averages: 1, 2 or 4.")
     turned_views: Flag = _option(True, "Whether those copies are quarter turns, and not mirror images.")
     dropout: _BelowOne = _option(0.0, "The share of the backbone's features that is dropped in training.")
 
