@@ -88,7 +88,7 @@ def time_manifest(browser: Browser, task: str, dataset_dir: Path, folder: Path) 
         time_reading(page, LESIONS, READING_MS)
         with Stopwatch() as maps:
             page.keyboard.press("m")
-            page.get_by_text("orange for").wait_for()
+            page.get_by_text("green where").or_(page.get_by_text("has no map")).wait_for()
         report("saliency maps", [1000 * maps.seconds])
         page.close()
 

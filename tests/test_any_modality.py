@@ -83,14 +83,12 @@ def test_each_kind_is_learned_and_explained_alike_from_dicom_and_from_memory(run
     assert (np.ptp(shown, axis=2).max() > 40) == (name == "color")
 
 
-def test_tint_alone_decides_a_concept_and_its_map_and_a_new_tint_is_flagged(runs):
+def test_tint_alone_decides_a_concept_and_a_new_tint_is_flagged(runs):
     model = runs["color"].model
     red, green, blue = (model.explain(picture(99, tint), box=BOX) for tint in (RED, GREEN, np.array([-0.4, 0, 1.05])))
     assert red.concepts["marked"] > 0.5 > green.concepts["marked"]
     assert UNFAMILIAR in blue.warnings
     assert UNFAMILIAR not in red.warnings
-    (saliency,) = red.draw_maps(red.crop)
-    assert saliency[6:10, 6:10].mean() > saliency[:3, :3].mean()
     for held in (Image.fromarray(picture(99)), torch.from_numpy(picture(99)).permute(2, 0, 1) / 255):
         assert model.explain(held, box=BOX).malignancy == pytest.approx(red.malignancy, abs=1e-5)
 

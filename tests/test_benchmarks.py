@@ -190,6 +190,12 @@ def test_views(benchmark, task, cohort):
     assert "pooled" in "\n".join(benchmark("views", "paired", cohort)).lower()
 
 
+def test_maps(benchmark, cohort):
+    lines = benchmark("maps", "lidc", cohort, "--drawings", 4, "--lesions", 1)
+    assert sum(line.startswith("| all that have maps | ") for line in lines) == 2
+    assert lines[-1].startswith("A report with its maps takes")
+
+
 def test_bootstrap(benchmark):
     lines = benchmark("bootstrap", RESAMPLES=20, LESIONS=[50])
     assert_lines(lines, f"the loop{TIME} for 50 lesions", f"ours{TIME} with .*, {RATIO}", "They differ by at most .*")

@@ -12,6 +12,7 @@ from PIL import Image
 from cbm_components import CTCrop, load_cohort, load_model, read_manifest
 from cbm_components.cli import main
 from cbm_components.data.manifest import Lesion, ManifestRows
+from cbm_components.data.positions import format_point
 from cbm_components.data.reading import LesionReader
 from cbm_components.study.cohort import store_cohort
 from cbm_components.training.train import open_training_config
@@ -54,9 +55,12 @@ def test_the_command_scores_and_reports_the_series_that_the_mask_names(pristine_
     save_series(scan / "other", np.full((3, 20, 20), -800), SeriesInstanceUID="1.2.3.2")
     outputs = ["--json", "--report", "page.html", "--dicom_sr", "sr.dcm"]
     main(["predict", str(pristine_run), str(scan), "--mask", str(seg), "--mask_label", "Nodule A", *outputs])
-    assert json.loads(capsys.readouterr().out)["malignancy"] == pytest.approx(expected)
-    assert "LPS (65.5, 45.5, -10)" in (seg.parent / "page.html").read_text()
-    assert [one.value for one in pydicom.dcmread("sr.dcm").iterall() if one.keyword == "GraphicData"] == [[66, 46]]
+    answer = json.loads(capsys.readouterr().out)
+    assert answer["malignancy"] == pytest.approx(expected)
+    assert answer["looked_at"] == pytest.approx(NODULE, abs=1)
+    assert f"LPS {format_point(answer['looked_at'])}" in (seg.parent / "page.html").read_text()
+    (point,) = (one.value for one in pydicom.dcmread("sr.dcm").iterall() if one.keyword == "GraphicData")
+    assert point == pytest.approx(np.add(answer["looked_at"][:2], 0.5))
 
 
 @pytest.mark.parametrize(

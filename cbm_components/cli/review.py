@@ -10,8 +10,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from cbm_components.cli.arguments import ALLOW_FLAGGED, AddCommand, add_flag, add_model
-from cbm_components.data.manifest import find_manifest, manifest_in_folder
-from cbm_components.data.table import read_table
+from cbm_components.cli.folders import manifest_for
+from cbm_components.data.manifest import find_manifest
 from cbm_components.errors import InputError
 from cbm_components.extras import require_package
 
@@ -70,22 +70,10 @@ def _review(options: Namespace) -> None:
 
 
 def _find_data(data: Path, model: str) -> Path:
-    """A manifest, or a folder that has none. Downloads come with a table of their own, which is no manifest."""
-    if not data.is_dir() or manifest_in_folder(data):
+    """A manifest, or a folder that has none."""
+    if not data.is_dir():
         return find_manifest(data)
-    try:
-        table = find_manifest(data)
-    except InputError:
-        return data.absolute()
-    from cbm_components.bundle.trained import TrainedBundle
-
-    key = TrainedBundle(model).task.layout.columns.get("case_id", ["case_id"])[0]
-    try:
-        read_table(table, key, keep_ragged=True, is_key="case_id".__eq__)
-    except InputError as error:
-        print(f"The folder's images are listed, since its table is no manifest: {error}", file=sys.stderr)
-        return data.absolute()
-    return table
+    return (manifest_for(data, model, "The folder's images are listed") or data).absolute()
 
 
 def _serve(options: Namespace, data: Path, store: Path) -> None:

@@ -24,6 +24,7 @@ from cbm_components.errors import InputError
 from cbm_components.explain.dataframe import frame_rows, refuse_dataframe, with_predictions
 from cbm_components.explain.explanation import Explanation
 from cbm_components.explain.given import GivenLesion
+from cbm_components.explain.maps.mapper import Mapper
 from cbm_components.explain.pooled_rows import explain_lesions, has_views
 from cbm_components.explain.ready_crop import ReadyCrop
 from cbm_components.model.device import default_device
@@ -76,6 +77,7 @@ class Model:
         self.info = ModelInfo.of(self.bundle.metadata, preprocessing, self.bundle.task)
         self._embed = partial(inferer, network=network.embed) if inferer else None
         self._amp = amp
+        self.mapper = Mapper(self.network, self.info)
         with torch.no_grad():
             weights = (network.logit_scale * network.diagnosis_head.weight[0]).tolist()
             self.weights = dict(zip(self.concepts, weights, strict=network.has_concepts))
@@ -209,7 +211,7 @@ class Model:
 
     def write_report(self, explanation: Explanation, path: str | Path) -> None:
         """Write one self-contained HTML page, in which a reader can correct concepts."""
-        from cbm_components.explain.report import write_report  # Captum is slow to import
+        from cbm_components.explain.report import write_report  # only a page needs Jinja
 
         write_report(Path(path), explanation)
 
@@ -218,11 +220,6 @@ class Model:
         from cbm_components.explain.dicom_sr import write_dicom_sr
 
         write_dicom_sr(Path(path), explanation)
-
-    def _draw_maps(self, pixels: np.ndarray) -> np.ndarray:
-        from cbm_components.explain.saliency import concept_saliency  # Captum is slow to import
-
-        return concept_saliency(self.network, np.asarray(pixels))
 
     def _of_the_right_kind(self, results: Iterable[_Cropped | BadRow]) -> Iterator[_Cropped | BadRow]:
         """A stray image of another kind is a bad row. A manifest that opens with several has the wrong model."""
@@ -273,7 +270,7 @@ class Model:
                 warnings=(*found, *self._other_reading(reader, lesion)) if found else (),
                 notes=crop.notes,
                 features=features.mean(dim=0).numpy(),
-                draw_maps=self._draw_maps,
+                draw_maps=self.mapper.draw,
             )
             for (lesion, crop), row, features, found in zip(
                 batch, outputs.logits.double(), outputs.features, warnings, strict=True

@@ -110,7 +110,7 @@ def _scene(
     places = dict.fromkeys(("obvious", "round", "large"), outline) | {
         "calcification": (calcium > 0) & outline,
         "well_defined_margin": rim,
-        "lobulation": rim,
+        "lobulation": np.abs(depth) < _CUT_MM,  # the contour, however far the edge fades
         "spiculation": (spicules > 0.1) & ~outline,
     }
     return hu, outline, {name: place for name, place in places.items() if concepts[name]}

@@ -18,6 +18,7 @@ from cbm_components.errors import InputError
 Edges = tuple[int, int, int, int]
 
 _LOCATOR_SIDE = 40  # too few pixels to read a name that is printed on the film
+_LARGEST_LOSSLESS, _LARGEST_CLOSE_UP = 1536, 4096  # beyond the first, a PNG takes megabytes and most of a second
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,20 +29,22 @@ class BoxCrop(Modality):
 
     def report_views(self, picture: Picture, location: Location) -> Views:
         left, top, right, bottom = self._edges(picture, location)
-        close_up = picture_uri(self._close_up(picture, location), "JPEG")
+        own = round(max((self.review_plane(picture, location).crop or ())[2:]))
+        side = min(max(own, 2 * VIEW_SIDE), _LARGEST_CLOSE_UP)
+        is_exact = 2 * VIEW_SIDE <= own <= _LARGEST_LOSSLESS
+        close_up = picture_uri(self._close_up(picture, location, side), "PNG" if is_exact else "JPEG")
         shown = self._shown(picture, location)
         shades = "in their own colors" if shown.ndim == 3 else "from their darkest to their brightest"
         caption = f"{right - left} by {bottom - top} pixels, {shades}."
         if (bottom - top, right - left) == picture.pixels.shape:
-            return Views(close_up, caption)
+            return Views(close_up, caption, file_pixels=own)
         height, width = picture.pixels.shape
         scale, shrink = VIEW_SIDE / max(height, width), max(1, max(height, width) // _LOCATOR_SIDE)
         size = max(1, round(width * scale)), max(1, round(height * scale))
         blurred = by_channel(shown, lambda image: image.reduce(shrink).resize(size))
         locator = marked_uri(scaled(blurred, blurred), (left * scale, top * scale, right * scale, bottom * scale))
-        return Views(
-            close_up, f"{caption} Box {left},{top},{right},{bottom}; the overview is blurred on purpose.", locator
-        )
+        caption += f" Box {left},{top},{right},{bottom}; the overview is blurred on purpose."
+        return Views(close_up, caption, locator, file_pixels=own)
 
     def review_plane(self, picture: Picture, location: Location, index: int | None = None) -> Plane:
         """The whole picture, in a window that suits the lesion."""
@@ -62,8 +65,8 @@ class BoxCrop(Modality):
         return Region(picture.frame, "POLYLINE", np.array(corners, dtype=float)) if picture.frame else None
 
     @abstractmethod
-    def _close_up(self, picture: Picture, location: Location) -> np.ndarray:
-        """The square that the crop covers, in [0, 1] and large enough for a report."""
+    def _close_up(self, picture: Picture, location: Location, side: int) -> np.ndarray:
+        """The square that the crop covers, in [0, 1] and `side` pixels wide."""
 
     def _edges(self, picture: Picture, location: Location) -> Edges:
         """The left, top, right and bottom of what the crop covers."""

@@ -17,12 +17,17 @@ _LEVELS = 65_535
 
 @dataclass(frozen=True)
 class Views:
-    """The lesion, and where it lies. The network's crop takes `crop_share` of the close-up's side."""
+    """The lesion, and where it lies. The network's crop takes `crop_share` of the close-up's side.
+
+    Attributes:
+        file_pixels: How many of a picture's own pixels lie along the close-up's side. A scan's are always enlarged.
+    """
 
     close_up: str
     caption: str
     locator: str | None = None
     crop_share: float = 1
+    file_pixels: int | None = None
 
 
 @dataclass(frozen=True)

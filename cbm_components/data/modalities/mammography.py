@@ -14,7 +14,6 @@ from cbm_components.data.location import Location
 from cbm_components.data.masks import Margin
 from cbm_components.data.modalities.base import Crop
 from cbm_components.data.modalities.boxed import BoxCrop, refuse_flat, refuse_point, resized, scaled
-from cbm_components.data.modalities.display import VIEW_SIDE
 from cbm_components.data.picture_checks import WHOLE_BREAST, check_picture
 from cbm_components.data.specks import FILM_PIXEL_MM, PIXEL_MM, find_specks
 from cbm_components.errors import InputError
@@ -64,8 +63,8 @@ class MammogramCrop(BoxCrop):
             small = scaled(resized(pixels, self.image_size), pixels)
         return Crop(self._squared(small), picture.is_phantom, doubts, pixels.size, notes)
 
-    def _close_up(self, picture: Picture, location: Location) -> np.ndarray:
-        return replace(self, image_size=2 * VIEW_SIDE, specks=0).cut(picture, location).pixels[0]
+    def _close_up(self, picture: Picture, location: Location, side: int) -> np.ndarray:
+        return replace(self, image_size=side, specks=0).cut(picture, location).pixels[0]
 
     def _with_specks(self, pixels: np.ndarray, pixel_mm: float) -> np.ndarray:
         if (length_mm := max(pixels.shape) * pixel_mm) > _LONGEST_BOX_MM:

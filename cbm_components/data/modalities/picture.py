@@ -12,7 +12,7 @@ from cbm_components.data.location import Location
 from cbm_components.data.masks import Margin
 from cbm_components.data.modalities.base import Crop
 from cbm_components.data.modalities.boxed import BoxCrop, Edges, refuse_flat, refuse_point, resized, scaled
-from cbm_components.data.modalities.display import VIEW_SIDE, crop_picture
+from cbm_components.data.modalities.display import crop_picture
 from cbm_components.data.modalities.kinds import COLOR, GREY, GREY_LESION, ImageKind, stated_modality
 from cbm_components.data.picture_checks import box_doubts
 from cbm_components.errors import InputError
@@ -87,8 +87,8 @@ class PictureCrop(BoxCrop):
         grey = GREY_LESION if picture.rgb is not None and _has_color(picture.rgb, picture.white) else GREY
         return ImageKind(stated_modality(picture.frame), COLOR if is_in_color else grey)
 
-    def _close_up(self, picture: Picture, location: Location) -> np.ndarray:
-        return crop_picture(replace(self, image_size=2 * VIEW_SIDE).cut(picture, location).pixels)
+    def _close_up(self, picture: Picture, location: Location, side: int) -> np.ndarray:
+        return crop_picture(replace(self, image_size=side).cut(picture, location).pixels)
 
 
 def sample_of(pixels: np.ndarray) -> np.ndarray:

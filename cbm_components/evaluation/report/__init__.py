@@ -8,7 +8,7 @@ from cbm_components.evaluation.output import FIGURES, REPORT
 from cbm_components.evaluation.report.figures import draw
 from cbm_components.evaluation.report.worst import worst_errors
 from cbm_components.evaluation.wording import counted
-from cbm_components.explain.explanation import format_probability
+from cbm_components.explain.wording import format_probability
 from cbm_components.reporting.figures import as_svg
 from cbm_components.reporting.page import render_page
 from cbm_components.reporting.scores import LEAST_PATIENTS
