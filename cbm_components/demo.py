@@ -1,4 +1,4 @@
-"""`cbm demo`: train the nodule bundle on phantoms, and explain one that it has not seen."""
+"""`cbm demo`: adapt the included nodule model to phantoms, and explain one that it has not seen."""
 
 import tempfile
 from pathlib import Path
@@ -12,19 +12,19 @@ from cbm_components.files import read_json, write_bytes
 from cbm_components.spelling import command_line
 from cbm_components.training.train import train
 
-# In the same time, a network from scratch learns more from many drawings than from many passes over a few.
-_OPTIONS: dict[str, Any] = {"annotation_fraction": 0.2, "phantoms": 1400, "epochs": 25}
+# Phantoms are unlike the real nodules that the model knows, so it would flag many.
+_OPTIONS: dict[str, Any] = {"annotation_fraction": 0.2, "views": 1, "allow_flagged": True}
 _REPORT = "phantom-report.html"
 
 
 def run_demo(output_dir: str | None = None, *, overwrite: bool = False) -> None:
-    # From scratch, so that nothing is downloaded.
-    model = train("lidc", recipe="scratch", output_dir=output_dir, overwrite=overwrite, **_OPTIONS)
+    # From the included model, so that nothing is downloaded.
+    model = train("lidc", recipe="quick", init_from="lidc", output_dir=output_dir, overwrite=overwrite, **_OPTIONS)
     bundle = model.bundle.root
     counts, test = map(read_json(bundle / METRICS).__getitem__, ("train", "test"))
     print(
-        f"Trained on {counts['patients']} generated phantoms of lung nodules, {counts['annotated_patients']} of them "
-        f"with concept labels.\nOn {test['lesions']} others: diagnosis AUC {test['diagnosis_auc']:.2f}, "
+        f"Fitted the included model's heads to {counts['patients']} generated phantoms of lung nodules, "
+        f"{counts['annotated_patients']} of them with concept labels.\nOn {test['lesions']} others: diagnosis AUC {test['diagnosis_auc']:.2f}, "
         f"mean concept AUC {test['concept_auc']:.2f}."
     )
     image, drawn = _save_test_phantom(bundle, model.concepts)
