@@ -3,7 +3,7 @@
 python -m benchmarks.robustness lidc data/lidc
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,14 +13,16 @@ from PIL import Image
 from scipy.ndimage import uniform_filter1d, zoom
 
 from benchmarks.harness.tasks import task_parser
-from cbm_components import load_cohort, load_model, reuse_freed_memory
-from cbm_components.data.boxes import locate_box
+from cbm_components import Model, load_cohort, load_model, reuse_freed_memory
+from cbm_components.data.boxes import TIGHT, locate_box
 from cbm_components.data.images import Picture, Volume
 from cbm_components.data.manifest import Lesion, read_manifest
-from cbm_components.data.positions import locate_center
+from cbm_components.data.positions import locate_center, on_nearest_slice
 from cbm_components.data.specks import FILM_PIXEL_MM
 from cbm_components.model.inference import infer
 from cbm_components.training.metrics import compute_concept_aucs, compute_diagnosis_auc, mean_of_defined
+
+NEARBY_SLICES = 2
 
 Change = Callable[[Any, Lesion], tuple[Any, Lesion]]
 
@@ -78,10 +80,34 @@ CHANGES: dict[str, dict[str, Change]] = {
     "CT": {"click 3 mm off": off_center, "slices 3 times as thick": thicker, "pixels 1.5 times as wide": coarser_ct},
     "MG": {
         "box 25% too loose": resized_box(1.25),
-        "box 25% too tight": resized_box(0.75),
+        "box 25% too tight": resized_box(TIGHT),
         "0.085 mm pixels": coarser_mammogram(0.085),
     },
 }
+
+
+def assess(model: Model, changed: Iterable[tuple[Any, Lesion]]) -> tuple[torch.Tensor, float]:
+    """The logits of these lesions in these images, and the share that is flagged."""
+    crops = [model.preprocessing.cut(*pair) for pair in changed]
+    images = torch.from_numpy(np.stack([crop.pixels for crop in crops]))
+    logits, features = infer(model.network, images, amp=True)
+    unusual = model.outliers.warnings(images, features.mean(dim=1)) if model.outliers else [[]] * len(crops)
+    return logits, float(np.mean([bool(crop.warnings or found) for crop, found in zip(crops, unusual, strict=True)]))
+
+
+def count_flips(model: Model, cancers: Sequence[Lesion]) -> None:
+    """How many that are suspicious as annotated are not so from the same point on a slice nearby."""
+    suspicious = flipped = 0
+    for lesion in cancers:
+        volume = model.preprocessing.open(lesion.image, lesion.series_uid)
+        center = on_nearest_slice(volume, locate_center(volume, lesion.center))
+        index = round(volume.to_indices(center)[2])
+        heights = volume.slice_positions[max(0, index - NEARBY_SLICES) : index + NEARBY_SLICES + 1]
+        moved = [replace(lesion, center=tuple(volume.to_patient([*center[:2], height]))) for height in heights]
+        scores = assess(model, [(volume, one) for one in (lesion, *moved)])[0][:, -1].sigmoid()
+        if scores[0] >= model.info.threshold:
+            suspicious, flipped = suspicious + 1, flipped + bool(scores.min() < model.info.threshold)
+    print(f"{'a click on another slice':<26} flips {flipped} of {suspicious} suspicious cancers")
 
 
 def main() -> None:
@@ -98,10 +124,12 @@ def main() -> None:
     changes: dict[str, Change] = {"as annotated": lambda *unchanged: unchanged, **CHANGES[preprocessing.modality]}
     for name, change in changes.items():
         changed = (change(preprocessing.open(lesion.image, lesion.series_uid), lesion) for lesion in lesions)
-        images = torch.from_numpy(np.stack([preprocessing.cut(*pair).pixels for pair in changed]))
-        logits = infer(model.network, images, amp=True, batch_size=8).logits
+        logits, flagged = assess(model, changed)
         concepts = mean_of_defined(compute_concept_aucs(logits, chosen.labels))
-        print(f"{name:<26} diagnosis {compute_diagnosis_auc(logits, chosen.labels):.3f}  concepts {concepts:.3f}")
+        diagnosis = compute_diagnosis_auc(logits, chosen.labels)
+        print(f"{name:<26} flagged {flagged:6.1%}  diagnosis {diagnosis:.3f}  concepts {concepts:.3f}")
+    if preprocessing.modality == "CT":
+        count_flips(model, [lesion for lesion, malignant in zip(lesions, chosen.diagnoses, strict=True) if malignant])
 
 
 if __name__ == "__main__":

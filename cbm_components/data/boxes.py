@@ -11,6 +11,7 @@ from cbm_components.errors import InputError
 LARGEST_READY_CROP_PIXELS = 4_000_000  # just under the smallest digital mammograms
 GIVE_BOX = "Give the lesion's box, with --box or in a manifest's x0, y0, x1 and y1."
 TRIMMED = "The box reached a little past the picture's edge, and was trimmed to it."
+TIGHT = 0.75  # of each side of a good box
 
 _SMALLEST_DETECTOR_MM = 170
 # Further out, a box was more likely measured on another picture.
@@ -54,6 +55,12 @@ def cut_box(
         size = right - left, max(1, round((bottom - top) * aspect))
         pixels = by_channel(pixels, lambda image: image.resize(size, Image.Resampling.BILINEAR))
     return pixels, (TRIMMED,) if box and (_rounded(box) != edges).any() else ()
+
+
+def resized_box(box: tuple[float, ...], factor: float) -> tuple[float, ...]:
+    """About the same center, in whole pixels."""
+    corners = np.reshape(box, (2, 2))
+    return tuple(_rounded(corners.mean(axis=0) + factor * (corners - corners.mean(axis=0))).ravel().tolist())
 
 
 def ask_for_box(picture: Picture) -> str:

@@ -35,10 +35,11 @@ _SLIP, _CORE = (round(length / _STEP_MM) + 1 for length in (_SLIP_MM, _CORE_MM))
 
 
 class Section(NamedTuple):
-    """Something dense with lung around most of it. `center` is in grid coordinates, and `contrast` in HU."""
+    """Something dense with lung around most of it. `center` is in grid coordinates, and the last two in HU."""
 
     center: np.ndarray
     radius_mm: float
+    lung: float
     contrast: float
 
     @property
@@ -102,12 +103,22 @@ class Slices:
             # A thin chest wall has air on both sides too, so only a rounded thing may draw the point far.
             is_rounded = np.count_nonzero(ended < UNEVEN * radius) >= _MOSTLY * _RAYS and shift < _SLIP_MM
             if is_rounded or self.distance_mm(point, start) < _SLIP_MM:
-                found = Section(point, radius, contrast)
+                found = Section(point, radius, lung, contrast)
             if shift < _SETTLED_MM:
                 break
             point = point + pulls @ self._steps
             profiles = self._profiles(plane, point)
         return found
+
+    def cube(self, center: np.ndarray, offsets_mm: np.ndarray) -> np.ndarray:
+        """The values at these offsets along the patient's x, y and z. What lies past the last slice is air."""
+        in_plane = np.stack(np.meshgrid(offsets_mm, offsets_mm, 0, indexing="ij"), axis=-1)[:, :, 0]
+        to_grid = np.linalg.inv(self.volume.affine[:3, :3])
+        cube = np.full((len(offsets_mm),) * 3, AIR_HU, dtype=np.float32)
+        for layer, middle in enumerate(center + offsets_mm[:, None] * to_grid[:, 2]):
+            if self.volume.holds(middle):
+                cube[..., layer] = self._sample(self._plane(self.index_of(middle)), middle + in_plane @ to_grid.T)
+        return cube
 
     def _plane(self, index: int) -> np.ndarray:
         if index not in self._planes:
@@ -118,7 +129,9 @@ class Slices:
 
     def _profiles(self, plane: np.ndarray, point: np.ndarray) -> np.ndarray:
         """The values along each ray, of shape (rays, steps)."""
-        grid = point + self._rays
+        return self._sample(plane, point + self._rays)
+
+    def _sample(self, plane: np.ndarray, grid: np.ndarray) -> np.ndarray:
         indices = (grid if self.axis == 2 else self.volume.to_indices(grid)) - self.start
         return map_coordinates(plane, indices.transpose(2, 0, 1)[self._in_plane], order=1, mode="nearest")
 

@@ -26,6 +26,7 @@ from cbm_components.explain.explanation import Explanation
 from cbm_components.explain.given import GivenLesion
 from cbm_components.explain.pooled_rows import explain_lesions, has_views
 from cbm_components.explain.ready_crop import ReadyCrop
+from cbm_components.model.cores import on_one_thread
 from cbm_components.model.device import default_device
 from cbm_components.model.inference import Outputs, infer
 from cbm_components.model.network import HybridCBM
@@ -246,7 +247,9 @@ class Model:
         """The network's outputs, and every reason to distrust each."""
         images = torch.from_numpy(np.stack([crop.pixels for crop in crops]))
         outputs = infer(self.network, images, amp=self._amp, batch_size=len(crops), embed=self._embed)
-        unusual = self.outliers.warnings(images, outputs.features.mean(dim=1)) if self.outliers else [[]] * len(crops)
+        with on_one_thread():
+            features = outputs.features.mean(dim=1)
+            unusual = self.outliers.warnings(images, features) if self.outliers else [[]] * len(crops)
         return outputs, [(*crop.warnings, *found) for crop, found in zip(crops, unusual, strict=True)]
 
     def _other_reading(self, reader: LesionReader, lesion: Lesion) -> tuple[str, ...]:

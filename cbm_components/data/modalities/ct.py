@@ -17,9 +17,11 @@ from cbm_components.data.modalities.display import Plane, Views, crop_picture
 from cbm_components.data.modalities.scan import ScanCrop
 from cbm_components.data.positions import format_point, locate_center, on_nearest_slice, refuse_gaps
 from cbm_components.data.sections import Slices
+from cbm_components.data.vessels import is_vessel
 from cbm_components.errors import InputError
 
 _EMPTY = "The point is in air or in empty lung, with no lesion there."
+_VESSEL = "This runs on through the slices above and below, as a vessel does and a nodule does not."
 _MOVED = "The model looked at the nodule's center, not at the given point"
 _NOT_CENTERED = "The model looked at the given point, since some of the scan around it cannot be read."
 _NOTICED_MM = 2
@@ -30,12 +32,13 @@ _LUNG_WINDOW: dict[str, float] = {"level": -600, "width": 1500}
 
 
 class _Aim(NamedTuple):
-    """A crop of fixed place and size that cuts what the model is to see, and a note on how it was chosen."""
+    """A crop of fixed place and size that cuts what the model is to see, and what was noticed in choosing it."""
 
     crop: "CTCrop"
     volume: Volume
     location: Location
     notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,7 +78,7 @@ class CTCrop(ScanCrop):
         aim = self._aim(volume, location)
         crop = ScanCrop.cut(aim.crop, aim.volume, aim.location)
         return crop._replace(
-            warnings=crop.warnings + (_EMPTY,) * aim.crop._is_empty_at_center(crop.pixels),
+            warnings=crop.warnings + aim.warnings + (_EMPTY,) * aim.crop._is_empty_at_center(crop.pixels),
             notes=crop.notes + aim.notes,
             looked_at=(self.centering and aim.location.center) or (),
         )
@@ -103,6 +106,7 @@ class CTCrop(ScanCrop):
         try:
             slices = Slices(volume, given)
             section = find_center(slices, on_nearest_slice(volume, given))
+            doubts = (_VESSEL,) if section and is_vessel(slices, section) else ()
         except InputError:  # the crop itself reads less, and is refused if the fault lies within it
             return _Aim(fixed, volume, location, (_NOT_CENTERED,))
         if not section or not volume.holds(section.center):
@@ -110,11 +114,11 @@ class CTCrop(ScanCrop):
         added = round(float(np.clip(2 * section.radius_mm - _UNWIDENED_MM, 0, self.widening)), 1)
         sized = replace(fixed, crop_mm=self.crop_mm + added)
         if not self.centering:
-            return _Aim(sized, slices.volume, location)
+            return _Aim(sized, slices.volume, location, (), doubts)
         center, moved = volume.to_patient(section.center), slices.distance_mm(section.center, given)
         notes = (with_detail(_MOVED, f"{moved:.1f} mm away, at LPS {format_point(center.round(1))}"),)
         found = replace(location, center=tuple(center.tolist()))
-        return _Aim(sized, slices.volume, found, notes * (moved > _NOTICED_MM))
+        return _Aim(sized, slices.volume, found, notes * (moved > _NOTICED_MM), doubts)
 
     def _prepared(self, volume: Volume, block: np.ndarray, plane: int) -> np.ndarray:
         require_hounsfield(volume, block, plane, (self.lowest_hu, self.highest_hu))

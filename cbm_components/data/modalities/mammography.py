@@ -6,7 +6,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from cbm_components.data.boxes import GIVE_BOX, cut_box
+from cbm_components.data.boxes import GIVE_BOX, TIGHT, cut_box, locate_box, resized_box
+from cbm_components.data.flags import with_detail
 from cbm_components.data.images import Picture, read_picture
 from cbm_components.data.images.dicom_mammogram import is_magnified
 from cbm_components.data.images.image import detector_pixel_mm
@@ -63,6 +64,14 @@ class MammogramCrop(BoxCrop):
         else:
             small = scaled(resized(pixels, self.image_size), pixels)
         return Crop(self._squared(small), picture.is_phantom, doubts, pixels.size, notes)
+
+    def other_reading(self, picture: Picture, location: Location) -> tuple[Location, str] | None:
+        """A looser box, since a mass is read by its margin."""
+        if self.specks or not location.box:
+            return None
+        box = locate_box(picture, resized_box(location.box, 1 / TIGHT))
+        offer = with_detail("A looser box is not flagged", ",".join(map(str, box)))
+        return replace(location, box=box), offer
 
     def _close_up(self, picture: Picture, location: Location) -> np.ndarray:
         return replace(self, image_size=2 * VIEW_SIDE, specks=0).cut(picture, location).pixels[0]
