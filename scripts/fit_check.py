@@ -17,7 +17,7 @@ import numpy as np
 from cbm_components import load_cohort, load_model, reuse_freed_memory
 from cbm_components.bundle.metadata import REFERENCE
 from cbm_components.cli.arguments import comma_separated
-from cbm_components.data.flags import count_flagged, spread_sample
+from cbm_components.data.flags import spread_sample
 from cbm_components.data.manifest import Lesion, read_manifest
 from cbm_components.data.modalities import Modality
 from cbm_components.data.negatives import anywhere
@@ -86,10 +86,7 @@ def main() -> None:
     )
     reference = fit_reference(model.network, train, validation, negatives, amp=True)
     reference.save(bundle.root / REFERENCE)
-    flagged = count_flagged(validation.flagged_by(reference).dataset.warnings.values())
-    print(
-        f"Checks: {', '.join(reference.checks) or 'none'}. {flagged} of {len(held_out)} validation lesions are flagged."
-    )
+    print(f"{bundle.root / REFERENCE} has the checks: {', '.join(reference.checks) or 'none'}.")
 
 
 if __name__ == "__main__":

@@ -1,13 +1,12 @@
 """From a point somewhere on a lung nodule to its middle."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from cbm_components.data.sections import UNEVEN, Section, Slices
 
 _NECK = 0.6  # of the largest bulk so far. Whatever swells again past such a waist is something else.
 _SLACK_MM = 2
+_NEAR_MM = 3.5
 
 
 def find_center(slices: Slices, point: np.ndarray) -> Section | None:
@@ -25,15 +24,22 @@ def find_center(slices: Slices, point: np.ndarray) -> Section | None:
     return min(found, key=lambda section: abs(section.center - middle)[slices.axis])
 
 
-def _followed(slices: Slices, point: np.ndarray, first: Section | None, step: int) -> Iterator[Section]:
-    """The same nodule's sections, one way from the point's slice."""
-    last, most = first, first.bulk if first else 0
+def _followed(slices: Slices, point: np.ndarray, first: Section | None, step: int) -> list[Section]:
+    """The same nodule's sections, one way from the point's slice. None are, if they swell into something larger."""
+    found = [first] if first else []
     for index in slices.beyond(point, step):
-        section = slices.section_at(slices.moved_to(last.center if last else point, index))
-        if not section or section.bulk < _NECK * most or not _is_same_ball(slices, section, point, first):
-            return
-        last, most = section, max(most, section.bulk)
-        yield section
+        section = slices.section_at(slices.moved_to(found[-1].center if found else point, index))
+        if not section or any(section.bulk < _NECK * earlier.bulk for earlier in found):
+            break
+        if not _is_same_ball(slices, section, point, found[0] if found else None):
+            if all(section.bulk > earlier.bulk for earlier in found):
+                return []
+            break
+        # What lies on a wall is hard to tell from the wall, so it is not followed far.
+        if not (found and section.is_rounded) and slices.distance_mm(section.center, point) > _NEAR_MM:
+            break
+        found.append(section)
+    return found[1:] if first else found
 
 
 def _is_same_ball(slices: Slices, section: Section, point: np.ndarray, first: Section | None) -> bool:

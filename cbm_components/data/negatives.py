@@ -25,7 +25,7 @@ _WHOLE_MM = 150
 _DENSE_HU = -500
 _VESSEL_SHARE = 0.7
 _BOX_PIXELS = (140, 600)  # most of CBIS-DDSM's
-_AIR = 0.25  # of the way from the picture's dark end to its bright end
+_DARK_AIR, _FLAT_AIR = 0.25, 0.02  # of the picture's range
 
 
 def beside(
@@ -83,7 +83,8 @@ def _boxes(
         right, bottom = corner + size
         if any(left < box[2] and box[0] < right and top < box[3] and box[1] < bottom for box in taken):
             continue
-        if picture.pixels[top:bottom, left:right].mean() > low + _AIR * (high - low):
+        inside = picture.pixels[top:bottom, left:right]
+        if inside.mean() > low + _DARK_AIR * (high - low) or inside.std() > _FLAT_AIR * (high - low):
             with suppress(InputError):
                 yield modality.cut(picture, replace(like, box=(left, top, right, bottom), mask=None)).pixels
 

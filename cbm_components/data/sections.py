@@ -18,6 +18,7 @@ _SMOOTHING_MM = 0.6
 _LUNG_HU = (-950, -700)
 _SOLID_HU = 0  # calcium and contrast count as soft tissue, so that the outline is the whole nodule's
 _LEAST_CONTRAST_HU = 120
+_FAINTEST_HU = 200  # a point this much denser than lung may be on ground glass, beside a wall or a vessel
 _EDGE = 0.45  # of the way from the lung's value up to the nodule's
 _SLIP_MM = 2  # by how much a point may miss
 _CORE_MM = 1
@@ -35,12 +36,19 @@ _SLIP, _CORE = (round(length / _STEP_MM) + 1 for length in (_SLIP_MM, _CORE_MM))
 
 
 class Section(NamedTuple):
-    """Something dense with lung around most of it. `center` is in grid coordinates, and the last two in HU."""
+    """Something dense with lung around most of it.
+
+    Attributes:
+        center: In grid coordinates.
+        lung, contrast: The lung's value around it, and how much denser it is, in HU.
+        is_rounded: Whether it ends about as near in most directions, as a wall does not.
+    """
 
     center: np.ndarray
     radius_mm: float
     lung: float
     contrast: float
+    is_rounded: bool
 
     @property
     def bulk(self) -> float:
@@ -85,7 +93,7 @@ class Slices:
         profiles = self._profiles(plane, point)
         lung = float(np.clip(np.partition(profiles, profiles.size // 8, axis=None)[profiles.size // 8], *_LUNG_HU))
         near = profiles[:, :_SLIP]
-        if near[0, 0] - lung < _EDGE * (near.max() - lung):
+        if near[0, 0] - lung < min(_EDGE * (near.max() - lung), _FAINTEST_HU):
             point = point + self._rays[np.unravel_index(near.argmax(), near.shape)]
             profiles = self._profiles(plane, point)
         found, start = None, point
@@ -103,7 +111,7 @@ class Slices:
             # A thin chest wall has air on both sides too, so only a rounded thing may draw the point far.
             is_rounded = np.count_nonzero(ended < UNEVEN * radius) >= _MOSTLY * _RAYS and shift < _SLIP_MM
             if is_rounded or self.distance_mm(point, start) < _SLIP_MM:
-                found = Section(point, radius, lung, contrast)
+                found = Section(point, radius, lung, contrast, bool(is_rounded))
             if shift < _SETTLED_MM:
                 break
             point = point + pulls @ self._steps

@@ -30,7 +30,7 @@ from cbm_components.model.cores import on_one_thread
 from cbm_components.model.device import default_device
 from cbm_components.model.inference import Outputs, infer
 from cbm_components.model.network import HybridCBM
-from cbm_components.model.outliers import UNFAMILIAR
+from cbm_components.model.outliers import TIGHT_BOX, UNFAMILIAR
 from cbm_components.progress import progress_bar
 
 _Cropped = tuple[Lesion, Crop]
@@ -252,8 +252,10 @@ class Model:
             unusual = self.outliers.warnings(images, features) if self.outliers else [[]] * len(crops)
         return outputs, [(*crop.warnings, *found) for crop, found in zip(crops, unusual, strict=True)]
 
-    def _other_reading(self, reader: LesionReader, lesion: Lesion) -> tuple[str, ...]:
+    def _other_reading(self, reader: LesionReader, lesion: Lesion, found: Sequence[str]) -> tuple[str, ...]:
         """A sentence that offers what a flagged position may have meant, if nothing is flagged there."""
+        if lesion.box and TIGHT_BOX not in found:  # around normal tissue, a looser box would pass only by chance
+            return ()
         with suppress(InputError):
             if other := self.preprocessing.other_reading(reader.open(lesion.image, lesion.series_uid), lesion):
                 return () if self._assess([reader.crop(other[0])])[1][0] else (other[1],)
@@ -273,7 +275,7 @@ class Model:
                 model=self.info,
                 lesion=replace(lesion, looked_at=crop.looked_at or None),
                 open_image=partial(reader.open, lesion.image, lesion.series_uid),
-                warnings=(*found, *self._other_reading(reader, lesion)) if found else (),
+                warnings=(*found, *self._other_reading(reader, lesion, found)) if found else (),
                 notes=crop.notes,
                 features=features.mean(dim=0).numpy(),
                 draw_maps=self._draw_maps,

@@ -7,10 +7,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 FOLDS = 4
+TRAINED, HELD_OUT, NEGATIVE = range(3)
 
 _HIDDEN = 32
 _DECAY = 5e-3
 _STEPS = 60
+_HELD_OUT_SLACK = 1.3  # they are few, so chance alone moves their share this much
 
 
 @dataclass(frozen=True)
@@ -24,10 +26,12 @@ class LesionCheck:
     limit: Tensor
 
     @classmethod
-    def fit(
-        cls, inputs: Tensor, is_negative: Tensor, folds: Tensor, false_alarms: float
-    ) -> tuple["LesionCheck", Tensor]:
-        """The check, and which rows it doubts when their fold is left out. Of lesions, that is `false_alarms`."""
+    def fit(cls, inputs: Tensor, roles: Tensor, folds: Tensor, false_alarms: float) -> tuple["LesionCheck", Tensor]:
+        """The check, and which rows it doubts when their fold is left out. Of lesions, that is `false_alarms` at most.
+
+        Each row's role is `TRAINED` or `HELD_OUT` for a lesion that the network did or did not learn, or `NEGATIVE`.
+        """
+        is_negative = roles == NEGATIVE
         mean, spread = inputs.mean(dim=0), inputs.std(dim=0) + 1e-6
         standard, scores, nets = (inputs - mean) / spread, torch.empty(len(inputs)), []
         for fold in range(FOLDS):
@@ -35,6 +39,7 @@ class LesionCheck:
             scores[folds == fold] = _score(standard[folds == fold], *nets[-1])
         hidden_weight, hidden_bias, weight, bias = map(torch.cat, zip(*nets, strict=True))
         limit = scores[~is_negative].quantile(1 - false_alarms)
+        limit = limit.maximum(scores[roles == HELD_OUT].quantile(1 - _HELD_OUT_SLACK * false_alarms))
         unscaled = hidden_weight / spread
         return cls(unscaled, hidden_bias - unscaled @ mean, weight / FOLDS, bias.mean(), limit), scores > limit
 

@@ -22,7 +22,7 @@ from cbm_components.data.negatives import beside, too_tight
 from cbm_components.data.reading import LesionReader, read_rows
 from cbm_components.data.task.definition import read_task
 from cbm_components.model.inference import infer
-from cbm_components.model.lesion_check import FOLDS, LesionCheck
+from cbm_components.model.lesion_check import FOLDS, HELD_OUT, NEGATIVE, TRAINED, LesionCheck
 from cbm_components.model.network import HybridCBM
 from cbm_components.model.outliers import OutlierDetector, check_inputs
 from cbm_components.progress import progress_bar
@@ -59,13 +59,16 @@ def fit_reference(
     for name, rows in found.items():
         sources, others, inputs = zip(*rows, strict=True)
         folds = torch.tensor([zlib.crc32(patient.encode()) % FOLDS for patient in (*patients, *others)])
-        is_negative = torch.arange(len(folds)) >= len(lesions)
+        roles = torch.tensor(
+            [TRAINED] * len(train.dataset) + [HELD_OUT] * len(validation.dataset) + [NEGATIVE] * len(rows)
+        )
         everything = torch.cat([lesions, torch.stack(inputs)])
-        checks[name], doubted = LesionCheck.fit(everything, is_negative, folds, _FALSE_ALARMS / len(found))
+        checks[name], doubted = LesionCheck.fit(everything, roles, folds, _FALSE_ALARMS / len(found))
+        sources = ("validation lesions",) * len(validation.dataset) + sources
         for source in dict.fromkeys(sources):
-            caught = doubted[is_negative].numpy()[np.array(sources) == source]
-            share = f"{caught.mean():.0%} of {len(caught):,} {source}"
-            logger.info("The lesion check flags %s, each with its patient left out.", share)
+            caught = doubted[roles != TRAINED].numpy()[np.array(sources) == source]
+            share = f"{caught.mean():.1%} of {len(caught):,} {source}"
+            logger.info("The check %s flags %s, each with its patient left out.", name, share)
     return OutlierDetector.fit(train.dataset.images, train.features, validation.features, checks)
 
 

@@ -70,6 +70,11 @@ def test_a_nodule_keeps_the_point_from_what_it_touches(beside):
         assert np.linalg.norm(looked_at(volume, point)) < 2.5
 
 
+def test_a_small_nodule_is_not_left_for_the_dome_or_the_wall_that_it_lies_on():
+    assert np.linalg.norm(looked_at(lung(ball(3), ball(22, at=(0, 0, -23.5))), (0, 0, 0))) < 2
+    assert np.linalg.norm(looked_at(lung(ball(6, hu=-550), wall(2, thickness=25)), (0.5, 0, 0))) < 4
+
+
 @pytest.mark.parametrize("thing", [wall(-30), wall(0), wall(0, thickness=14), ball(5, at=(9, 0, 0)), vessel(2)])
 def test_a_point_on_no_nodule_stays_where_it_is(thing):
     assert np.linalg.norm(looked_at(lung(thing), (0.5, 0, 0)) - (0.5, 0, 0)) < 2
@@ -103,6 +108,15 @@ def test_only_a_large_nodule_widens_the_crop_and_its_size_can_still_be_read():
     assert CROP.lesion_size(pixels, 0) == pytest.approx(30, abs=2)
     middling = cut(lung(ball(6)), (0, 0, 0)).pixels
     assert CROP.lesion_size(middling, 0) == pytest.approx(12, abs=1.5)
+
+
+@pytest.mark.parametrize("slice_mm", [1, 2.5])
+def test_a_vessel_is_flagged_for_running_on_and_a_nodule_that_touches_one_is_not(slice_mm):
+    for thing in (vessel(3), vessel(5, slope=0.5)):
+        assert "as a vessel does" in cut(lung(thing, slice_mm=slice_mm), (0, 0, 0)).warnings[0]
+    for things in ([ball(3)], [ball(5), vessel(1.5)], [ball(4), wall(2)]):
+        assert not cut(lung(*things, slice_mm=slice_mm), (0, 0, 0)).warnings
+    assert not cut(lung(vessel(3), slice_mm=slice_mm, half_height=2.5), (0, 0, 0)).warnings  # too few slices to tell
 
 
 def test_a_damaged_slice_nearby_leaves_the_point_as_it_was_given():

@@ -3,12 +3,13 @@ import json
 import numpy as np
 import pytest
 from PIL import Image
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import gaussian_filter, maximum_filter, uniform_filter
 
 from cbm_components import MammogramCrop, load_model
 from cbm_components.cli import main
 from cbm_components.data.images import Picture, read_picture
 from cbm_components.data.manifest import Lesion, ManifestRows
+from cbm_components.data.specks import find_specks
 from tests.dicoms import dataset, save_dicom
 from tests.helpers import refused, save_nifti
 
@@ -119,3 +120,12 @@ def test_a_magnification_view_of_unknown_scale_is_refused(tmp_path, attributes):
 def test_a_box_larger_than_any_breast_is_refused():
     with refused("2000 pixels long", "400 mm"):
         cut(np.random.default_rng(0).random((2000, 20)), 0.5, 0.2)
+
+
+@pytest.mark.parametrize("shape", [(1, 3), (9, 40), (181, 203)])
+def test_specks_are_those_that_the_filters_of_scipy_give(shape):
+    pixels = np.random.default_rng(0).random(shape, dtype=np.float32) ** 8
+    contrast = uniform_filter(pixels, 2) - uniform_filter(pixels, 11)
+    noise = 1.48 * np.median(np.abs(contrast)) + 1e-4
+    expected = maximum_filter(contrast, max(1, round(1.5 * max(shape) / 48))) / (12 * noise)
+    assert np.allclose(find_specks(pixels, 48), expected.clip(0, 1), atol=1e-4)

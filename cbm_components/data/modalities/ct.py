@@ -109,16 +109,16 @@ class CTCrop(ScanCrop):
             doubts = (_VESSEL,) if section and is_vessel(slices, section) else ()
         except InputError:  # the crop itself reads less, and is refused if the fault lies within it
             return _Aim(fixed, volume, location, (_NOT_CENTERED,))
-        if not section or not volume.holds(section.center):
-            return _Aim(fixed, slices.volume, location)
+        if doubts or not section or not volume.holds(section.center):
+            return _Aim(fixed, slices.volume, location, (), doubts)
         added = round(float(np.clip(2 * section.radius_mm - _UNWIDENED_MM, 0, self.widening)), 1)
         sized = replace(fixed, crop_mm=self.crop_mm + added)
         if not self.centering:
-            return _Aim(sized, slices.volume, location, (), doubts)
+            return _Aim(sized, slices.volume, location)
         center, moved = volume.to_patient(section.center), slices.distance_mm(section.center, given)
         notes = (with_detail(_MOVED, f"{moved:.1f} mm away, at LPS {format_point(center.round(1))}"),)
         found = replace(location, center=tuple(center.tolist()))
-        return _Aim(sized, slices.volume, found, notes * (moved > _NOTICED_MM), doubts)
+        return _Aim(sized, slices.volume, found, notes * (moved > _NOTICED_MM))
 
     def _prepared(self, volume: Volume, block: np.ndarray, plane: int) -> np.ndarray:
         require_hounsfield(volume, block, plane, (self.lowest_hu, self.highest_hu))
