@@ -12,7 +12,7 @@ from cbm_components.data.boxes import TIGHT, locate_box, resized_box
 from cbm_components.data.images import Picture, Volume
 from cbm_components.data.location import Location
 from cbm_components.data.modalities import CTCrop, Modality
-from cbm_components.data.positions import locate_center, on_nearest_slice
+from cbm_components.data.positions import WHOLE_SCAN_MM, locate_center, on_nearest_slice
 from cbm_components.data.sections import UNEVEN, Slices
 from cbm_components.errors import InputError
 
@@ -21,7 +21,6 @@ _CLEAR_MM = 4  # between a lesion and a point beside it
 _UNMEASURED_RADIUS_MM = 15
 _INSET_MM = 6
 _MIRRORED_MM = 24
-_WHOLE_MM = 150
 _DENSE_HU = -500
 _VESSEL_SHARE = 0.7
 _BOX_PIXELS = (140, 600)  # most of CBIS-DDSM's
@@ -122,7 +121,7 @@ def _points(
     plane = volume.read(np.array([0, 0, index]), np.array([*volume.shape[:2], index + 1]))[..., 0]
     inset = np.ceil(_INSET_MM / volume.spacing[:2]).astype(int)
     inner = np.s_[inset[0] : -inset[0], inset[1] : -inset[1]]
-    is_ct, is_whole = isinstance(modality, CTCrop), volume.extent[:2].min() > _WHOLE_MM
+    is_ct, is_whole = isinstance(modality, CTCrop), volume.extent[:2].min() > WHOLE_SCAN_MM
     choices = [(_body(plane) if is_ct and is_whole else np.ones_like(plane))[inner]]
     choices += [choices[0] * _vessel_weights(plane, volume.spacing[:2])[inner]] if is_ct else []
     extended = volume if is_whole else _mirrored(volume)

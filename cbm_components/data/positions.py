@@ -6,6 +6,7 @@ from cbm_components.data.images import Volume
 from cbm_components.errors import InputError
 
 GIVE_CENTER = "Give the lesion's center, with --at or in a manifest's x, y and z."
+WHOLE_SCAN_MM = 150  # a file this wide shows the body, and not just one lesion
 
 _LARGEST_READY_CROP_MM = 100
 _ROUNDING = 1e-4

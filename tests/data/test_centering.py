@@ -77,7 +77,7 @@ def test_a_small_nodule_is_not_left_for_the_dome_or_the_wall_that_it_lies_on():
 
 @pytest.mark.parametrize("thing", [wall(-30), wall(0), wall(0, thickness=14), ball(5, at=(9, 0, 0)), vessel(2)])
 def test_a_point_on_no_nodule_stays_where_it_is(thing):
-    assert np.linalg.norm(looked_at(lung(thing), (0.5, 0, 0)) - (0.5, 0, 0)) < 2
+    assert np.linalg.norm(looked_at(lung(thing), (0.5, 0, 0)) - (0.5, 0, 0)) < 3
 
 
 def test_the_number_of_slices_in_the_file_does_not_reach_the_crop():

@@ -15,7 +15,7 @@ from cbm_components.data.location import Location
 from cbm_components.data.modalities.base import Crop
 from cbm_components.data.modalities.display import Plane, Views, crop_picture
 from cbm_components.data.modalities.scan import ScanCrop
-from cbm_components.data.positions import format_point, locate_center, on_nearest_slice, refuse_gaps
+from cbm_components.data.positions import check_spacing, format_point, locate_center, on_nearest_slice, refuse_gaps
 from cbm_components.data.sections import Slices
 from cbm_components.data.vessels import is_vessel
 from cbm_components.errors import InputError
@@ -101,6 +101,7 @@ class CTCrop(ScanCrop):
         fixed = replace(self, centering=False, widening=0)
         if fixed == self or (location.box and not location.center):
             return _Aim(fixed, volume, location)
+        check_spacing(volume, location.pixel_mm)  # first, since an invented geometry also misplaces the point
         given = locate_center(volume, location.center)
         refuse_gaps(volume, given[2], given[2])
         try:

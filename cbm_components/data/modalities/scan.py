@@ -12,6 +12,7 @@ from cbm_components.data.modalities.base import Crop, Modality, Region
 from cbm_components.data.modalities.display import VIEW_SIDE, Plane, Views, crop_picture, marked_uri, picture_uri
 from cbm_components.data.positions import (
     GIVE_CENTER,
+    WHOLE_SCAN_MM,
     check_spacing,
     format_point,
     locate_center,
@@ -54,17 +55,21 @@ class ScanCrop(Modality):
     def report_views(self, volume: Volume, location: Location) -> Views:
         planar = replace(self, image_size=VIEW_SIDE, crop_mm=_CONTEXT * self.crop_mm, spatial_dims=2)
         point = volume.to_patient(locate_center(volume, location.center))
+        try:
+            close_up = planar.cut(volume, location)
+        except InputError:  # a fault beyond what the model read
+            close_up = (planar := replace(planar, crop_mm=self.crop_mm)).cut(volume, location)
         views = Views(
-            picture_uri(planar.cut(volume, location).pixels[0]),
+            picture_uri(close_up.pixels[0]),
             f"Axial at LPS {format_point(point)} mm, {self._shades()}, with the "
             f"patient's left on the right. The model sees the dashed {self.crop_mm:g} mm.",
-            crop_share=1 / _CONTEXT,
+            crop_share=self.crop_mm / planar.crop_mm,
         )
         field_mm = volume.extent[:2].max()
         is_labeled = any(frame.text("BurnedInAnnotation") == "YES" for frame in volume.frames)
         is_axial = np.abs(volume.affine[2, :2]).max() < 1e-3
         # Through slices that are not axial, the overview would decode most of the series.
-        if field_mm < 3 * planar.crop_mm or is_labeled or not is_axial:
+        if field_mm < min(3 * planar.crop_mm, WHOLE_SCAN_MM) or is_labeled or not is_axial:
             return views
         middle = (*volume.to_patient(volume.last / 2)[:2], point[2])
         try:
