@@ -40,7 +40,7 @@ def random_points(volume: Volume, lesion: Lesion) -> Iterator[tuple[str, list[Le
         "bone": body & (mean > 250),
     }
     for name, mask in tissues.items():
-        indices = rng.choice(np.argwhere(mask), 2 * POINTS) if mask.any() else []
+        indices = rng.choice(np.argwhere(mask), 2 * POINTS) if mask.any() else np.empty((0, 3))
         points = (volume.to_patient(index * [2, 2, 1]) for index in indices)
         clear = [point for point in points if np.linalg.norm(point - lesion.center) > CLEAR_MM]
         yield name, [replace(lesion, center=tuple(point)) for point in clear[:POINTS]]

@@ -47,7 +47,8 @@ def other_task(preprocessing: Modality, manifest: Path, tested: set[str], pixel_
 
 def whole_image(preprocessing: Modality, path: str, position: str, pixel_mm: float | None) -> Iterator[Negative]:
     numbers = tuple(map(float, comma_separated(position)))
-    lesion = Lesion(Path(path), pixel_mm=pixel_mm, **{"center" if len(numbers) == 3 else "box": numbers})
+    center, box = (numbers, None) if len(numbers) == 3 else (None, numbers)
+    lesion = Lesion(Path(path), center, box, pixel_mm=pixel_mm)
     crops = anywhere(
         preprocessing, preprocessing.open(Path(path)), lesion, FROM_A_WHOLE_IMAGE, np.random.default_rng(0)
     )
@@ -82,7 +83,7 @@ def main() -> None:
     negatives = chain(
         own_negatives(crop, read_manifest(options.dataset_dir, (), task=bundle.task), patients),
         other_task(crop, options.other, tested, options.pixel_mm) if options.other else (),
-        *(whole_image(crop, *given, options.pixel_mm) for given in options.whole),
+        *(whole_image(crop, path, position, options.pixel_mm) for path, position in options.whole),
     )
     reference = fit_reference(model.network, train, validation, negatives, amp=True)
     reference.save(bundle.root / REFERENCE)

@@ -41,7 +41,8 @@ def anywhere(
     """Up to `count` crops from all over an image, clear of the location's point or box if it has one."""
     if isinstance(image, Picture):
         taken = [locate_box(image, location.box)] if location.box else []
-        sizes = np.exp(rng.uniform(*np.log(_BOX_PIXELS), (count * _TRIES, 1)) + rng.normal(0, 0.1, (count * _TRIES, 2)))
+        sides = rng.choice(np.geomspace(*_BOX_PIXELS, 100), (count * _TRIES, 1))
+        sizes = sides * rng.lognormal(0, 0.1, (len(sides), 2))
         return _first(count, _boxes(modality, image, location, sizes, taken, rng))
     taken_points = [_extent(modality, image, location)] if location.center else []
     heights = np.linspace(0, image.last, count // 10 + 3)[1:-1]

@@ -21,6 +21,7 @@ from cbm_components.data.modalities.scan import ScanCrop
 from cbm_components.data.negatives import beside, too_tight
 from cbm_components.data.reading import LesionReader, read_rows
 from cbm_components.data.task.definition import read_task
+from cbm_components.errors import InputError
 from cbm_components.model.inference import infer
 from cbm_components.model.lesion_check import FOLDS, HELD_OUT, NEGATIVE, TRAINED, LesionCheck
 from cbm_components.model.network import HybridCBM
@@ -34,6 +35,7 @@ _LEAST_NEGATIVES = 100
 _BESIDE_EACH = 2
 _USED_IN_A_RUN = 300  # lesions, so that the check takes a small share of its time
 _BATCH = 64
+_STOCK_COHORT = {"_target_": "cbm_components.load_cohort", "dataset_dir": "@dataset_dir"}
 
 logger = logging.getLogger(__name__)
 
@@ -74,11 +76,16 @@ def fit_reference(
 
 def negatives_of_run(settings: Settings, preprocessing: Modality, *parts: Predictions) -> Iterator[Negative]:
     """From the images of some of these lesions. A frozen run gets none, since they would take much of its time."""
-    local, is_from_manifest = settings.local, settings.config["cohort"].get("_target_") == "cbm_components.load_cohort"
-    if local.dataset_dir and is_from_manifest and not settings.recipe.frozen:
-        patients = {case.case_id: case.patient_id for part in parts for case in part.dataset.cases}
+    local, cohort = settings.local, settings.config["cohort"]
+    is_from_manifest = isinstance(cohort, dict) and _STOCK_COHORT.items() <= cohort.items()
+    if not (local.dataset_dir and is_from_manifest) or settings.recipe.frozen:
+        return
+    patients = {case.case_id: case.patient_id for part in parts for case in part.dataset.cases}
+    try:
         rows = ManifestRows(local.dataset_dir, local.pixel_mm, read_task(settings.bundle))
         yield from own_negatives(preprocessing, rows, dict(spread_sample(sorted(patients.items()), _USED_IN_A_RUN)))
+    except InputError as error:  # it changed during the run, whose work must not be lost over a warning
+        logger.warning("The model gets no lesion check, since its manifest can no longer be read: %s", error)
 
 
 def own_negatives(
@@ -103,7 +110,8 @@ def own_negatives(
         is_boxed = isinstance(preprocessing, BoxCrop) and bool(lesion.box or lesion.mask)
         return is_boxed or has_margin or isinstance(preprocessing, ScanCrop)
 
-    return negatives_from(reader, [lesions[case] for case in sorted(patients) if has_any(lesions[case])], cut)
+    chosen = (lesions[case] for case in sorted(patients.keys() & lesions.keys()))
+    return negatives_from(reader, list(filter(has_any, chosen)), cut)
 
 
 def negatives_from(

@@ -85,7 +85,10 @@ class CTCrop(ScanCrop):
 
     def report_views(self, volume: Volume, location: Location) -> Views:
         aim = self._aim(volume, location)
-        return ScanCrop.report_views(aim.crop, aim.volume, aim.location)
+        views = ScanCrop.report_views(aim.crop, aim.volume, aim.location)
+        if not location.center or aim.location == location:
+            return views
+        return replace(views, caption=f"{views.caption} It found this center from LPS {format_point(location.center)}.")
 
     def review_plane(self, volume: Volume, location: Location, index: int | None = None) -> Plane:
         aim = self._aim(volume, location)
