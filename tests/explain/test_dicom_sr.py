@@ -41,7 +41,7 @@ def test_a_nodules_report_holds_its_numbers_and_points_at_its_slice(nodule_model
     assert (document.StudyInstanceUID, document.PatientName) == ("1.2.3", IDENTITY["PatientName"])
     heights = {image.SOPInstanceUID: image.ImagePositionPatient[2] for image in map(pydicom.dcmread, scan.iterdir())}
     assert heights[group.roi.ContentSequence[0].referenced_sop_instance_uid] == NODULE[2]
-    assert group.roi.value.tolist() == [[66, 46]]
+    assert group.roi.value[0].tolist() == pytest.approx([mm + 0.5 for mm in explanation.lesion.looked_at[:2]])
     values = [measurement.value for measurement in group.get_measurements()]
     assert values == pytest.approx([explanation.malignancy, *explanation.concepts.values()], abs=1e-6)
     (corrected,) = (item for item in group.get_measurements()[1:] if item.derivation == codes.DCM.ManualEntry)
@@ -51,6 +51,13 @@ def test_a_nodules_report_holds_its_numbers_and_points_at_its_slice(nodule_model
     assert "not a patient's risk of cancer" in comments
     before, counted = (values["spiculation"] for values in (explanation.predicted, explanation.combined))
     assert f"Spiculation: corrected from {before:.2f}, counts as {counted:.2f} in the score" in comments
+
+
+def test_a_flagged_report_states_no_threshold_to_judge_its_score_by(nodule_model, scan):
+    for point, is_flagged in ((NODULE, False), ((80, 135, -10), True)):
+        _, _, group = report(nodule_model, scan, at=point)
+        names = [item.name for item in group.get_measurements()[0][0].ContentSequence]
+        assert (codes.DCM.ThresholdValue in names) != is_flagged
 
 
 def test_a_mammograms_report_outlines_the_box_and_keeps_an_accented_name(mass_model, mass_cohort, tmp_path):
