@@ -15,11 +15,13 @@ from cbm_components.data.location import Location
 from cbm_components.data.modalities.base import Crop
 from cbm_components.data.modalities.display import Plane, Views, crop_picture
 from cbm_components.data.modalities.scan import ScanCrop
-from cbm_components.data.positions import format_point, locate_center, on_nearest_slice, refuse_gaps
+from cbm_components.data.positions import check_spacing, format_point, locate_center, on_nearest_slice, refuse_gaps
 from cbm_components.data.sections import Slices
+from cbm_components.data.vessels import is_vessel
 from cbm_components.errors import InputError
 
 _EMPTY = "The point is in air or in empty lung, with no lesion there."
+_VESSEL = "This runs on through the slices above and below, as a vessel does and a nodule does not."
 _MOVED = "The model looked at the nodule's center, not at the given point"
 _NOT_CENTERED = "The model looked at the given point, since some of the scan around it cannot be read."
 _NOTICED_MM = 2
@@ -30,12 +32,13 @@ _LUNG_WINDOW: dict[str, float] = {"level": -600, "width": 1500}
 
 
 class _Aim(NamedTuple):
-    """A crop of fixed place and size that cuts what the model is to see, and a note on how it was chosen."""
+    """A crop of fixed place and size that cuts what the model is to see, and what was noticed in choosing it."""
 
     crop: "CTCrop"
     volume: Volume
     location: Location
     notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,14 +78,17 @@ class CTCrop(ScanCrop):
         aim = self._aim(volume, location)
         crop = ScanCrop.cut(aim.crop, aim.volume, aim.location)
         return crop._replace(
-            warnings=crop.warnings + (_EMPTY,) * aim.crop._is_empty_at_center(crop.pixels),
+            warnings=crop.warnings + aim.warnings + (_EMPTY,) * aim.crop._is_empty_at_center(crop.pixels),
             notes=crop.notes + aim.notes,
             looked_at=(self.centering and aim.location.center) or (),
         )
 
     def report_views(self, volume: Volume, location: Location) -> Views:
         aim = self._aim(volume, location)
-        return ScanCrop.report_views(aim.crop, aim.volume, aim.location)
+        views = ScanCrop.report_views(aim.crop, aim.volume, aim.location)
+        if not location.center or aim.location == location:
+            return views
+        return replace(views, caption=f"{views.caption} It found this center from LPS {format_point(location.center)}.")
 
     def review_plane(self, volume: Volume, location: Location, index: int | None = None) -> Plane:
         aim = self._aim(volume, location)
@@ -98,15 +104,17 @@ class CTCrop(ScanCrop):
         fixed = replace(self, centering=False, widening=0)
         if fixed == self or (location.box and not location.center):
             return _Aim(fixed, volume, location)
+        check_spacing(volume, location.pixel_mm)  # first, since an invented geometry also misplaces the point
         given = locate_center(volume, location.center)
         refuse_gaps(volume, given[2], given[2])
         try:
             slices = Slices(volume, given)
             section = find_center(slices, on_nearest_slice(volume, given))
+            doubts = (_VESSEL,) if section and is_vessel(slices, section) else ()
         except InputError:  # the crop itself reads less, and is refused if the fault lies within it
             return _Aim(fixed, volume, location, (_NOT_CENTERED,))
-        if not section or not volume.holds(section.center):
-            return _Aim(fixed, slices.volume, location)
+        if doubts or not section or not volume.holds(section.center):
+            return _Aim(fixed, slices.volume, location, (), doubts)
         added = round(float(np.clip(2 * section.radius_mm - _UNWIDENED_MM, 0, self.widening)), 1)
         sized = replace(fixed, crop_mm=self.crop_mm + added)
         if not self.centering:
