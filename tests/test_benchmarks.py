@@ -213,10 +213,27 @@ def test_flags(benchmark, pristine_run, cohort, tmp_path):
     hu[:, 20:100, 20:100] = 40
     for left, value in ((25, -850), (45, -100), (65, 600)):
         hu[:, 30:60, left : left + 15] = value
-    lines = benchmark("flags", pristine_run, cohort, "--scan", save_series(tmp_path / "chest", hu, [5]), POINTS=4)
+    lines = benchmark(
+        "flags", pristine_run, cohort, "--whole", save_series(tmp_path / "chest", hu, [5]), "0,0,5", POINTS=4
+    )
     tissues = [rf"{name} +[\d.]+% of 4 flagged, 0 refused" for name in ("lung", "fat", "soft tissue", "bone")]
     air = "air outside the body +100.0% of 4 flagged, 0 refused"
-    assert_lines(lines, r"test lesions +[\d.]+% of 15 flagged, 0 refused", air, *tissues)
+    assert_lines(lines, r"test lesions +[\d.]+% of 15 flagged, 0 refused", "its own lesion .*", air, *tissues)
+
+
+def test_flags_in_mammograms(benchmark, mass_model, mass_cohort):
+    whole = "--whole", mass_cohort / "phantom-0001.png", "0,0,20,20"
+    lines = benchmark("flags", mass_model, mass_cohort, "--other", mass_cohort, *whole, POINTS=4, BOX_PIXELS=(16, 20))
+    names = (
+        "test lesions",
+        "their negatives",
+        "in too tight a box",
+        "the other task's",
+        "its own lesion",
+        "normal breast",
+    )
+    assert_lines(lines, *(rf"{name} +[\d.]+% of \d+ flagged.*" for name in names))
+    assert lines[3].split()[3:] == lines[0].split()[2:]  # here they are the same lesions
 
 
 @pytest.mark.parametrize(
@@ -233,7 +250,13 @@ def test_flags(benchmark, pristine_run, cohort, tmp_path):
 def test_robustness(benchmark, kind, changes, request):
     model, cohort = map(request.getfixturevalue, kind)
     lines = benchmark("robustness", model, cohort)
-    assert_lines(lines, *(rf"{name} +diagnosis [\d.]+  concepts [\d.]+" for name in ("as annotated", *changes)))
+    if "click 3 mm off" in changes:
+        assert_lines(
+            [lines.pop()], r"a click on another slice +flips 0 of [1-9]\d* suspicious cancers"
+        )  # one slice each
+    assert_lines(
+        lines, *(rf"{name} +flagged +[\d.]+%  diagnosis [\d.]+  concepts [\d.]+" for name in ("as annotated", *changes))
+    )
     scores = [float(line.split()[-1]) for line in lines]
     assert scores[0] == pytest.approx(read_json(model / "metrics.json")["test"]["concept_auc"], abs=0.03)
     assert scores[1] != scores[0]

@@ -30,13 +30,13 @@ from cbm_components.data.partition import Partition
 from cbm_components.errors import InputError
 from cbm_components.files import csv_text, digest, json_text, write_bytes, write_text
 from cbm_components.model.network import HybridCBM
-from cbm_components.model.outliers import OutlierDetector
 from cbm_components.model.weights import save_tensors
 from cbm_components.training.answer_weights import answer_weights_of
 from cbm_components.training.drawn import announce, drawn_start
 from cbm_components.training.heads import with_features
 from cbm_components.training.metrics import compute_drift, nulled
 from cbm_components.training.predictions import Predictions, calibrate, predictions_table
+from cbm_components.training.reference import fit_reference, negatives_of_run
 from cbm_components.training.run_folder import RunFolder, package_versions
 from cbm_components.training.start import check_cohort, leakage_record_of, select_prior
 
@@ -104,7 +104,8 @@ class TrainingRun:
         else:
             train = Predictions.of(network, partition.train, "Describing the training lesions", size, amp=recipe.amp)
             network.concept_mean.copy_(train.logits[:, :-1].sigmoid().mean(dim=0))
-            outliers = OutlierDetector.fit(partition.train.images, train.features, by_split["validation"].features)
+            negatives = negatives_of_run(self.settings, self.preprocessing, train, by_split["validation"])
+            outliers = fit_reference(network, train, by_split["validation"], negatives, amp=recipe.amp)
             outliers.save(out / REFERENCE)
             by_split = {split: predictions.flagged_by(outliers) for split, predictions in by_split.items()}
 

@@ -185,6 +185,7 @@ def test_marks_on_a_manifests_lesions_export_with_the_patients_split_and_pass_to
     source = read_rows(cohort / "manifest.csv")[3]
     with in_thread(nodule_model, cohort) as api:
         x, y, _ = json.loads(api.ask("GET", "/review/plane?image=phantom-0003").headers["X-Plane"])["crop"]
+        x, y = round(x), round(y)
         added = api.tell("add", image="phantom-0003", center=[x + 9, y, 0]).json()["id"]
         assert api.save("phantom-0005", {"round": 0.25}).ok
         assert api.tell("move", image="phantom-0005", center=[x + 1, y, 0]).ok

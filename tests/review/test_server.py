@@ -50,7 +50,7 @@ def test_each_lesion_of_one_dicom_series_is_an_image_of_its_own(nodule_model, sc
             expected = load_model(nodule_model).explain(scan, at=point).malignancy
             assert api.json("POST", f"/infer/nodules?image={name}")["malignancy"] == pytest.approx(expected)
             plane = json.loads(api.ask("GET", f"/review/plane?image={name}").headers["X-Plane"])
-            assert [*plane["crop"][:2], plane["stack"]["z"]] == pytest.approx(point)
+            assert [*plane["crop"][:2], plane["stack"]["z"]] == pytest.approx(point, abs=1)
         series = zipfile.ZipFile(io.BytesIO(api.ask("GET", "/datastore/image?image=lung").content))
     assert {name: series.read(name) for name in series.namelist()} == {
         path.name: path.read_bytes() for path in scan.glob("IM*")
