@@ -10,12 +10,11 @@ from cbm_components.bundle.migration import (
 from cbm_components.shipped import shipped_bundle
 from cbm_components.study.spec import Spec
 
-# A bundle of the user's own has not changed, and neither has `paper.json`.
+# A bundle of the user's own has not changed, and neither have `paper.json` and `ultrasound`.
 _SHIPPED_UP_TO_FORMAT_5: dict[str, dict[str, Any]] = {
     "lidc": UNSTATED_CT_UP_TO_FORMAT_5,
     "mass": {"image_size": 160},
     "calc": {},
-    "ultrasound": {},
 }
 
 
