@@ -24,7 +24,8 @@ def run_demo(output_dir: str | None = None, *, overwrite: bool = False) -> None:
     counts, test = map(read_json(bundle / METRICS).__getitem__, ("train", "test"))
     print(
         f"Fitted the included model's heads to {counts['patients']} generated phantoms of lung nodules, "
-        f"{counts['annotated_patients']} of them with concept labels.\nOn {test['lesions']} others: diagnosis AUC {test['diagnosis_auc']:.2f}, "
+        f"{counts['annotated_patients']} of them with concept labels.\n"
+        f"On {test['lesions']} others: diagnosis AUC {test['diagnosis_auc']:.2f}, "
         f"mean concept AUC {test['concept_auc']:.2f}."
     )
     image, drawn = _save_test_phantom(bundle, model.concepts)
