@@ -95,14 +95,24 @@ class HybridCBM(nn.Module):
             mirrors = [[-1], [-2], [-2, -1]]
             for turns in range(1, self.views):
                 views.append(image.rot90(turns, [-2, -1]) if self.turned_views else image.flip(mirrors[turns - 1]))
-        return self.backbone(torch.stack(views, dim=1).flatten(0, 1)).unflatten(0, (-1, len(views)))
+        return self.encode(torch.stack(views, dim=1).flatten(0, 1)).unflatten(0, (-1, len(views)))
+
+    def encode(self, images: Tensor) -> Tensor:
+        return self.backbone(images)
+
+    def described(self, features: Tensor) -> Tensor:
+        """The part of `embed`'s output that the model's reference describes."""
+        return features
 
     def classify(self, features: Tensor) -> Tensor:
         """Map the output of `embed` to logits."""
         features = self.dropout(features)
         if not self.has_concepts:
             return self.diagnose(features.mean(dim=1))
-        by_view = self.concept_head(features)
+        return self.pool(self.concept_head(features))
+
+    def pool(self, by_view: Tensor) -> Tensor:
+        """Map concept logits of shape (batch, views, concepts) to the output."""
         # The logit of the views' mean probability, without a probability ever rounding to 0 or 1.
         # ONNX would compute logsigmoid as log(sigmoid), which does round.
         logits = (-F.softplus(-by_view)).logsumexp(dim=1) - (-F.softplus(by_view)).logsumexp(dim=1)

@@ -2,6 +2,7 @@
 
 import math
 import re
+import shlex
 import sys
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -35,6 +36,8 @@ from cbm_components.study.grid import Grid, shared_options
 from cbm_components.study.jobs import Job, carry_out, pilot
 from cbm_components.study.report import write_report
 from cbm_components.study.report.answer import shortage
+from cbm_components.study.saving.choice import chosen_arm, lacks_backbones, name_of, offer
+from cbm_components.study.saving.pooled_bundle import write_pooled_bundle
 from cbm_components.study.scorer import StudyScorer
 from cbm_components.study.spec import Spec
 from cbm_components.study.workers import Workers, open_workers
@@ -44,19 +47,15 @@ from cbm_components.training.train import open_training_config
 _WIDTH = 100
 
 
-def run_study(spec: Spec, *, dry_run: bool = False) -> None:
-    """Train what is not yet trained, and write the report. If a run failed, raise `InputError` after that."""
-    if (earlier := with_its_own_defaults(spec)) != spec:
-        _say(f"{spec.output_dir} keeps the defaults of the release that began it. For today's, give a new output_dir.")
-    _check_files(spec := earlier)
+def run_study(spec: Spec, *, dry_run: bool = False, command: str = "cbm study STUDY.yaml") -> None:
+    """Train what is not yet trained, and write the report. If a run failed, raise `InputError` after that.
+
+    `command` is the one that names this study, which the answer repeats.
+    """
+    spec = _checked(spec)
     with open_workers(spec) as workers, claimed(spec):
-        out, fixed = spec.output_dir.resolve(), with_own_copies(spec)
-        with _options_as_settings():
-            config = open_training_config(fixed.bundle, spec.recipe, shared_options(fixed))
-            cohort = store_cohort(config, out / COHORT, keep_pixels=spec.keep_models)
-        grid = Grid(fixed, config.settings.config, cohort, out / RUNS)
-        scorer = StudyScorer(grid, config["preprocessing"].modality)
-        design = _design(scorer, config)
+        scorer, design, _ = _open(spec)
+        grid = scorer.grid
         if design.focus and (warning := shortage(scorer)):
             _say(textwrap.fill(warning, _WIDTH))
         _announce(grid, _with_likely_selection(scorer, design), workers)
@@ -69,15 +68,63 @@ def run_study(spec: Spec, *, dry_run: bool = False) -> None:
         failures |= _train_all([job for job in jobs if job.folder not in failures], workers, "Training")
         paragraphs = write_report(scorer, design, selection, failures)
         record_finish(spec, grid.cohort.path)
-    print(
-        *(textwrap.fill(paragraph, _WIDTH) for paragraph in paragraphs),
-        f"Report: {spec.output_dir / REPORT}",
-        sep="\n\n",
+    saving = shlex.quote(str(spec.output_dir / "model"))
+    _answer(
+        [*paragraphs, offer(grid, design)], f"  {command} --save_model {saving}", f"Report: {spec.output_dir / REPORT}"
     )
     if missing := sum(not job.is_done for job in jobs):
         raise InputError(
             f"{missing} of {len(jobs)} runs failed, as the report says. Run the study again to retry them."
         )
+
+
+def save_model(spec: Spec, out: Path, method: str | None = None, fraction: float | None = None) -> None:
+    """Write one model of the study as a bundle, by default the focus. Of the runs, it trains only what that lacks.
+
+    A fold that fails is left out, as it is in the report, and `InputError` is raised once the bundle is written.
+    """
+    if out.exists():
+        raise InputError(f"{out} exists. Give --save_model a new folder.")
+    with claimed(spec := _checked(spec)):
+        scorer, design, device = _open(spec)
+        if chosen_arm(design, method, fraction).method == "hybrid":
+            design = _with_selection(scorer, design)
+        arm = chosen_arm(design, method, fraction)
+        if lacks_backbones(scorer.grid, arm):
+            raise InputError(
+                f"The runs of {name_of(arm)} tune their backbones, and do not keep them. Set keep_models: true in the "
+                "study file, and run this command again. It then trains that model's folds again."
+            )
+        jobs = scorer.grid.jobs_of(arm)
+        failures = _train_missing(jobs, spec, "Training")
+        if len(failures) == len(jobs):
+            raise InputError(
+                f"Every fold of {name_of(arm)} failed, so there is nothing to save. See {jobs[0].folder}.log."
+            )
+        paragraphs = write_pooled_bundle(scorer, arm, out, device)
+    _answer([f"Saved {name_of(arm)}. {paragraphs[0]}", *paragraphs[1:]], f"Model: {out}")
+    if failures:
+        raise InputError(
+            f"{len(failures)} of {len(jobs)} folds failed, and {out} pools the others. To retry them, run this command "
+            "again with a new folder."
+        )
+
+
+def _checked(spec: Spec) -> Spec:
+    if (earlier := with_its_own_defaults(spec)) != spec:
+        _say(f"{spec.output_dir} keeps the defaults of the release that began it. For today's, give a new output_dir.")
+    _check_files(earlier)
+    return earlier
+
+
+def _open(spec: Spec) -> tuple[StudyScorer, Design, str]:
+    """Read the cohort of a study whose folder is claimed. The last is the device that this process is to use."""
+    out, fixed = spec.output_dir.resolve(), with_own_copies(spec)
+    with _options_as_settings():
+        config = open_training_config(fixed.bundle, spec.recipe, shared_options(fixed))
+        cohort = store_cohort(config, out / COHORT, keep_pixels=spec.keep_models)
+    scorer = StudyScorer(Grid(fixed, config.settings.config, cohort, out / RUNS), config["preprocessing"].modality)
+    return scorer, _design(scorer, config), config.settings.local.device
 
 
 def _check_files(spec: Spec) -> None:
@@ -158,6 +205,14 @@ def _with_likely_selection(scorer: StudyScorer, design: Design) -> Design:
     return replace(design, lambda_d=lambda_d)
 
 
+def _with_selection(scorer: StudyScorer, design: Design) -> Design:
+    """Selecting reads only scores, so `keep_models` is no reason to train the sweep again."""
+    grid, spec = scorer.grid, scorer.spec.model_copy(update={"keep_models": False})
+    scorer = StudyScorer(Grid(spec, grid.config, grid.cohort, grid.folder), scorer.modality)
+    _train_missing(scorer.grid.distinct_jobs(design.selection), spec, "Selecting lambda_d")
+    return replace(design, lambda_d=select_lambda_d(scorer, design)[0])
+
+
 def _announce(grid: Grid, design: Design, workers: Workers) -> None:
     jobs = grid.distinct_jobs(design.arms)
     waiting = [job for job in jobs if not job.is_done]
@@ -185,6 +240,14 @@ def _train_all(jobs: Sequence[Job], workers: Workers, description: str) -> dict[
     return failures
 
 
+def _train_missing(jobs: Sequence[Job], spec: Spec, description: str) -> dict[Path, str]:
+    """With none missing it needs no worker, so a finished study outlives its cluster."""
+    if all(job.is_done for job in jobs):
+        return {}
+    with open_workers(spec) as workers:
+        return _train_all(jobs, workers, description)
+
+
 def _outcome(future: Future) -> Any:
     """A worker's answer, or else a sentence on why it gave none."""
     if future.cancelled():
@@ -192,6 +255,10 @@ def _outcome(future: Future) -> Any:
     if error := future.exception():
         return f"Its worker stopped, perhaps for lack of memory ({first_line(error)}). Try fewer workers."
     return future.result()
+
+
+def _answer(paragraphs: Sequence[str], *lines: str) -> None:
+    print(*(textwrap.fill(paragraph, _WIDTH) for paragraph in paragraphs), *lines, sep="\n\n")
 
 
 def _say(message: str) -> None:

@@ -29,6 +29,7 @@ from cbm_components.training.start import leakage_record_of
 from cbm_components.training.statistics import Bootstrap, Estimate
 
 LEAST_ANNOTATED = 2 * LEAST_PATIENTS  # test patients, for any concept score to have one
+STORED_PRECISION = 1e-8  # of a run's table of predictions
 _LEAST_LABELS = 100  # of a concept, in each diagnosis
 
 
@@ -114,7 +115,7 @@ class StudyScorer:
     """
 
     def __init__(self, grid: Grid, modality: str) -> None:
-        self.grid, self.spec = grid, grid.spec
+        self.grid, self.spec, self.modality = grid, grid.spec, modality
         cohort = grid.cohort.lesions
         self._labels_only = LesionDataset(cohort.cases, cohort.concepts, cohort.labels[:, :0], cohort.labels)
         self._start_record = leakage_record_of(grid.config.get("init_from"))

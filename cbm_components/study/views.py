@@ -7,9 +7,7 @@ from cbm_components.data.views import view_indices
 from cbm_components.model.pooling import pool_logits
 from cbm_components.reporting.cells import Rows
 from cbm_components.study.design import Design
-from cbm_components.study.scorer import StudyScorer
-
-_STORED_PRECISION = 1e-8  # of a run's table of predictions
+from cbm_components.study.scorer import STORED_PRECISION, StudyScorer
 
 
 def pooled_views(scorer: StudyScorer, design: Design) -> Rows:
@@ -21,7 +19,7 @@ def pooled_views(scorer: StudyScorer, design: Design) -> Rows:
         ensemble = scorer.ensemble(arm)
         if not ensemble.jobs or (method == "blackbox" and any(row["method"] == method for row in rows)):
             continue
-        logits = torch.from_numpy(ensemble.by_fold).logit(_STORED_PRECISION)
+        logits = torch.from_numpy(ensemble.by_fold).logit(STORED_PRECISION)
         pooled = scorer.score(np.mean([pool_logits(fold, lesions).sigmoid().numpy() for fold in logits], axis=0))
         single = scorer.scores(arm)
         rows.append(

@@ -17,6 +17,7 @@ from cbm_components.study import experiments, model_tables
 from cbm_components.study.design import Design
 from cbm_components.study.folder import FIGURES, REPORT, RESULTS, TABLES
 from cbm_components.study.report import answer, figures
+from cbm_components.study.saving.choice import offer
 from cbm_components.study.scorer import StudyScorer
 from cbm_components.study.views import pooled_views
 
@@ -51,6 +52,7 @@ def write_report(scorer: StudyScorer, design: Design, selection: Rows, failures:
     page = render_page(
         __name__,
         answer=paragraphs,
+        offer=offer(scorer.grid, design),
         tables={**tables, "results": results},
         figures={name: as_svg(figure) for name, figure in drawn.items()},
         missing=[row for row in tables["runs"] if row["status"] != "done"],

@@ -1,0 +1,1 @@
+"""`cbm study --save_model`: the fold models behind one row of the results, as one bundle."""
