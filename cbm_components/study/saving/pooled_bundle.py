@@ -45,7 +45,7 @@ def write_pooled_bundle(scorer: StudyScorer, arm: Arm, out: Path, device: str) -
         network, preprocessing = build_parts(
             {**configs["inference.json"], "bundle_root": str(root)}, "network_def", "preprocessing"
         )
-        if arm.method == "standard" and not recipe.get("init_from"):
+        if has_free_signs := arm.method == "standard" and not recipe.get("init_from"):
             align(members)
         network.load_members([read_tensors(root / MODEL) | members[0].tensors, *(one.tensors for one in members[1:])])
 
@@ -58,7 +58,7 @@ def write_pooled_bundle(scorer: StudyScorer, arm: Arm, out: Path, device: str) -
 
         metrics = _metrics(first, members, cohort, by_split)
         metrics[ENSEMBLE] = {**shape, "folds": [one.job.options["fold"] for one in members], "of": scorer.spec.folds}
-        metrics[ENSEMBLE] |= {"unannotated_concepts": _unannotated(members) if arm.method == "standard" else []}
+        metrics[ENSEMBLE] |= {"unannotated_concepts": _unannotated(members) if has_free_signs else []}
         metrics[ENSEMBLE] |= {"test": _both_rules(scorer, arm, test)}
         metadata = _metadata(first, metrics, validation.dataset.base_rate)
         paragraphs = [origin(metrics), comparison(metrics)]
@@ -69,7 +69,8 @@ def write_pooled_bundle(scorer: StudyScorer, arm: Arm, out: Path, device: str) -
             write_bytes(folder / name, (root / name).read_bytes())
         for name, content in contents.items():
             write_text(folder / name, json_text(content))
-        write_text(folder / "docs" / "README.md", model_card(metadata, preprocessing, metrics, "\n\n".join(paragraphs)))
+        card = model_card(metadata, preprocessing, metrics, "\n\n".join(paragraphs) + "\n")
+        write_text(folder / "docs" / "README.md", card)
         write_text(folder / PREDICTIONS, predictions_table(by_split))
         save_tensors(network.state_dict(), folder / MODEL)
     return paragraphs

@@ -9,10 +9,11 @@ COMPARED = {"diagnosis_auc": "diagnosis AUC", "concept_auc": "mean concept AUC",
 
 def origin(metrics: dict[str, Any]) -> str:
     ensemble, train = metrics[ENSEMBLE], metrics["train"]
-    folds, is_black_box = ensemble["folds"], metrics["method"] == "blackbox"
+    is_black_box = metrics["method"] == "blackbox"
+    backbones = "on one frozen backbone" if ensemble["shares_backbone"] else "each with its own backbone"
     sentences = [
-        f"It pools {len(folds)} of a study's {ensemble['of']} fold models (fold {', '.join(map(str, folds))}; seed "
-        f"{metrics['seed']}), {'on one frozen backbone' if ensemble['shares_backbone'] else 'each with its backbone'}.",
+        f"It pools {ensemble['members']} of a study's fold models (seed {metrics['seed']}), {backbones}.",
+        *[f"Fold {fold} failed, and is left out." for fold in range(ensemble["of"]) if fold not in ensemble["folds"]],
         f"Between them they trained on {train['lesions']} lesions of {train['patients']} patients, "
         f"{train['annotated_patients']} of them with concept annotations.",
         "Their logits are averaged." if is_black_box else "Their concepts are averaged, before one diagnosis head.",
