@@ -141,7 +141,7 @@ def test_it_runs_through_its_own_configs_and_as_a_download(saved, pristine_cohor
 
 def test_no_patient_of_the_study_validates_it_but_new_ones_fine_tune_it(saved, cohort, tmp_path):
     bundle, options = saved[-1], {"frozen": False, "epochs": 1, "allow_flagged": True, "dataset_dir": cohort}
-    with refused("trained the others", "out-of-fold"):
+    with refused("trained the others", "stored validation scores"):
         evaluate(bundle, dataset_dir=cohort, split="validation")
     with refused("none of them can validate", "run the study again"):
         train(tmp_path / "own", bundle, base=options, init_from=str(bundle))
@@ -176,6 +176,7 @@ def test_black_boxes_are_pooled_as_logits_whatever_the_order_of_the_rows(saved, 
     before = finished(folder)
     study(folder, "--save_model", "model", "--method", "blackbox", **keys | {"dataset_dir": cohort})
     assert finished(folder) == before
+    assert read_json("model/metrics.json")["train"]["annotated_patients"] == 0
 
     def uncalibrated(run, weights):
         found = logit(values(predictions(run, "test"), ["malignancy"]))

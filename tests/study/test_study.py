@@ -165,6 +165,17 @@ def test_lambda_d_is_selected_on_validation_and_used(whole):
     assert {run["lambda_d"] for run in runs if run["prior_init"] == "False"} == {best["lambda_d"]}
 
 
+def test_saving_a_tuned_model_trains_only_its_own_folds_again_at_the_selected_lambda_d(whole, pristine_cohort):
+    assert "set keep_models: true" in " ".join(whole[1].split())
+    before = finished(shutil.copytree(whole[0], "out"))
+    keys = {**SMALL, "experiments": "all", "sweep_lambda_d": [0, 1], "draws": 2, "keep_models": True}
+    study("out", "--save_model", "model", **keys, dataset_dir=pristine_cohort)
+    assert finished("out").keys() == before.keys()
+    assert len(finished("out").items() - before.items()) == 2
+    selected = next(row["lambda_d"] for row in table("out", "selection") if row["selected"] == "True")
+    assert load_model("model").bundle.training["recipe"]["lambda_d"] == float(selected)
+
+
 def test_each_prior_is_charged_for_the_labels_that_it_read(whole):
     read = {(row["prior"], row["fraction"]): int(row["labels_read"]) for row in table(whole[0], "priors")}
     assert read["data", "0.0"] == read["none", "1.0"] == 45 * 7

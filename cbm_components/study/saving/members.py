@@ -58,8 +58,8 @@ def members_of(scorer: StudyScorer, arm: Arm) -> list[Member]:
     """The folds that have finished."""
     concepts, members = [] if arm.method == "blackbox" else scorer.concepts, []
     for job in scorer.ensemble(arm).jobs:
-        partition, is_turned = scorer.partitions(arm.fraction)[job.options["fold"]], torch.zeros(len(concepts)).bool()
-        members.append(Member(job, partition, concepts, read_tensors(job.weights), is_turned))
+        partition = scorer.partitions(job.options["annotation_fraction"])[job.options["fold"]]
+        members.append(Member(job, partition, concepts, read_tensors(job.weights), torch.zeros(len(concepts)).bool()))
     return members
 
 
