@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from cbm_components.bundle.metadata import MODEL
 from cbm_components.bundle.monai_adapter import OpenConfig
 from cbm_components.data.dataset import LesionDataset
 from cbm_components.model.weights import read_tensors
@@ -15,16 +14,14 @@ from cbm_components.training.train import open_training_config
 
 
 def whole_bundle(job: Job, cohort: LesionDataset, scratch: Path) -> tuple[Path, LesionDataset]:
-    """The run's folder, or `scratch` if it kept only its heads, and the study's `cohort` with its crops."""
+    """Its folder, and the study's `cohort` with its crops. A frozen run is finished again, in `scratch`."""
     config = open_training_config(job.spec.bundle, job.spec.recipe, {**job.options, "output_dir": str(scratch)})
-    # Before all else, so that a backbone with no published weights is drawn as it was for the features.
-    network = None if job.weights == job.folder / MODEL else config["network"]
+    if not config.settings.recipe.frozen:
+        return job.folder, cohort
+    network = config["network"]  # before all else, so that a random backbone is drawn as it was for the features
+    network.load_state_dict(network.state_dict() | read_tensors(job.weights))
     with _without_logs():
-        cohort = cohort if cohort.images.numel() else _with_crops(cohort, config)
-        if network is None:
-            return job.folder, cohort
-        network.load_state_dict(network.state_dict() | read_tensors(job.weights))
-        config.provide("cohort", cohort)
+        config.provide("cohort", cohort := cohort if cohort.images.numel() else _with_crops(cohort, config))
         config["training_run"].finish({})
     return scratch, cohort
 

@@ -123,7 +123,7 @@ def _metrics(
 
 def _answer_weights(members: Sequence[Member]) -> dict[str, float] | None:
     """Their mean, which reads no label that they did not. None, as theirs are, under the paper's rule."""
-    each = [read_json(member.job.folder / METRICS).get("answer_weights") for member in members]
+    each = [read_json(member.job.folder / METRICS).get("answer_weights") or {} for member in members]
     return {name: round(float(np.mean([one[name] for one in each])), 3) for name in each[0]} if all(each) else None
 
 
