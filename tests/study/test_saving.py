@@ -226,7 +226,7 @@ def test_a_backbone_that_the_runs_did_not_read_is_refused(saved, monkeypatch):
     monkeypatch.setattr(
         "cbm_components.model.backbones.SmallCNN.forward", lambda own, x: x.new_ones(len(x), own.num_features)
     )
-    with pytest.raises(SystemExit, match="not the one that they read"):
+    with pytest.raises(SystemExit, match="not those that they read"):
         study(saved[0], "--save_model", "model", **saved[1])
     assert not Path("model").exists()
 

@@ -87,13 +87,13 @@ def _pooling(config: Config, shape: dict[str, Any]) -> Config:
 
 
 def _require_the_studys(test: Predictions, members: Sequence[Member]) -> None:
-    """Before calibration. The backbone of runs that kept only their heads is built again, and might differ."""
+    """Before calibration. A frozen study kept only features, so its backbone and crops were made again."""
     stored = pooled_as_stored(members, [test.dataset] * len(members), test.dataset).logits
     compared = slice(0, max(1, len(test.concepts)))
     if not (gap := float((test.logits.sigmoid() - stored.sigmoid())[:, compared].abs().max())) <= _TOLERANCE:
         raise InputError(
-            f"The pooled network differs from the study's runs by {gap:.2g} in a probability, so its backbone is not "
-            "the one that they read. Set keep_models: true in the study file, and run this command again."
+            f"The pooled network differs from the study's runs by {gap:.2g} in a probability, so its backbone or its "
+            "crops are not those that they read. Set keep_models: true in the study file, and run this command again."
         )
 
 
