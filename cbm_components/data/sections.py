@@ -18,6 +18,7 @@ _SMOOTHING_MM = 0.6
 _LUNG_HU = (-950, -700)
 _SOLID_HU = 0  # calcium and contrast count as soft tissue, so that the outline is the whole nodule's
 _LEAST_CONTRAST_HU = 120
+_FAINTEST_HU = 200  # a point this much denser than lung may be on ground glass, beside a wall or a vessel
 _EDGE = 0.45  # of the way from the lung's value up to the nodule's
 _SLIP_MM = 2  # by how much a point may miss
 _CORE_MM = 1
@@ -35,11 +36,19 @@ _SLIP, _CORE = (round(length / _STEP_MM) + 1 for length in (_SLIP_MM, _CORE_MM))
 
 
 class Section(NamedTuple):
-    """Something dense with lung around most of it. `center` is in grid coordinates, and `contrast` in HU."""
+    """Something dense with lung around most of it.
+
+    Attributes:
+        center: In grid coordinates.
+        lung, contrast: The lung's value around it, and how much denser it is, in HU.
+        is_rounded: Whether it ends about as near in most directions, as a wall does not.
+    """
 
     center: np.ndarray
     radius_mm: float
+    lung: float
     contrast: float
+    is_rounded: bool
 
     @property
     def bulk(self) -> float:
@@ -84,7 +93,7 @@ class Slices:
         profiles = self._profiles(plane, point)
         lung = float(np.clip(np.partition(profiles, profiles.size // 8, axis=None)[profiles.size // 8], *_LUNG_HU))
         near = profiles[:, :_SLIP]
-        if near[0, 0] - lung < _EDGE * (near.max() - lung):
+        if near[0, 0] - lung < min(_EDGE * (near.max() - lung), _FAINTEST_HU):
             point = point + self._rays[np.unravel_index(near.argmax(), near.shape)]
             profiles = self._profiles(plane, point)
         found, start = None, point
@@ -102,12 +111,22 @@ class Slices:
             # A thin chest wall has air on both sides too, so only a rounded thing may draw the point far.
             is_rounded = np.count_nonzero(ended < UNEVEN * radius) >= _MOSTLY * _RAYS and shift < _SLIP_MM
             if is_rounded or self.distance_mm(point, start) < _SLIP_MM:
-                found = Section(point, radius, contrast)
+                found = Section(point, radius, lung, contrast, bool(is_rounded))
             if shift < _SETTLED_MM:
                 break
             point = point + pulls @ self._steps
             profiles = self._profiles(plane, point)
         return found
+
+    def cube(self, center: np.ndarray, offsets_mm: np.ndarray) -> np.ndarray:
+        """The values at these offsets along the patient's x, y and z. What lies past the last slice is air."""
+        in_plane = np.stack(np.meshgrid(offsets_mm, offsets_mm, 0, indexing="ij"), axis=-1)[:, :, 0]
+        to_grid = np.linalg.inv(self.volume.affine[:3, :3])
+        cube = np.full((len(offsets_mm),) * 3, AIR_HU, dtype=np.float32)
+        for layer, middle in enumerate(center + offsets_mm[:, None] * to_grid[:, 2]):
+            if self.volume.holds(middle):
+                cube[..., layer] = self._sample(self._plane(self.index_of(middle)), middle + in_plane @ to_grid.T)
+        return cube
 
     def _plane(self, index: int) -> np.ndarray:
         if index not in self._planes:
@@ -118,7 +137,9 @@ class Slices:
 
     def _profiles(self, plane: np.ndarray, point: np.ndarray) -> np.ndarray:
         """The values along each ray, of shape (rays, steps)."""
-        grid = point + self._rays
+        return self._sample(plane, point + self._rays)
+
+    def _sample(self, plane: np.ndarray, grid: np.ndarray) -> np.ndarray:
         indices = (grid if self.axis == 2 else self.volume.to_indices(grid)) - self.start
         return map_coordinates(plane, indices.transpose(2, 0, 1)[self._in_plane], order=1, mode="nearest")
 
