@@ -22,7 +22,9 @@ def whole_bundle(job: Job, cohort: LesionDataset, scratch: Path) -> tuple[Path, 
     network.load_state_dict(network.state_dict() | read_tensors(job.weights))
     with _without_logs():
         config.provide("cohort", cohort := cohort if cohort.images.numel() else _with_crops(cohort, config))
-        config["training_run"].finish({})
+        run = config["training_run"]
+        run.reads_negatives = True
+        run.finish({})
     return scratch, cohort
 
 
