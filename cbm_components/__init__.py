@@ -38,6 +38,7 @@ _EXPORTS = {
     "model.allocator": ["reuse_freed_memory"],
     "model.backbones": ["Backbone", "create_backbone"],
     "model.device": ["default_device"],
+    "model.ensemble": ["FoldEnsemble"],
     "model.losses": ["AnchorLoss", "ConceptLoss", "DiagnosisLoss", "HybridCBMLoss", "PriorDistributionLoss"],
     "model.network": ["HybridCBM"],
     "model.precision": ["MixedPrecisionInferer"],

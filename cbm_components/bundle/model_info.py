@@ -93,10 +93,10 @@ def stored_answer_weights(record: Mapping[str, Any], concepts: Sequence[str]) ->
     return record.get("answer_weights") or dict.fromkeys(concepts, 1.0)
 
 
-def model_card(metadata: dict[str, Any], preprocessing: Modality, metrics: dict[str, Any]) -> str:
+def model_card(metadata: dict[str, Any], preprocessing: Modality, metrics: dict[str, Any], origin: str = "") -> str:
     """Describe this one model, since the figures in its source bundle's README are another's."""
     train = metrics["train"]
-    origin = (
+    origin = origin or (
         f"Trained on {train['lesions']} lesions of {train['patients']} patients, {train['annotated_patients']} of "
         f"them with concept annotations (fold {metrics['fold']}, seed {metrics['seed']})."
     )

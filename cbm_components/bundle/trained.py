@@ -19,6 +19,7 @@ from cbm_components.data.task.definition import Task, read_task
 from cbm_components.errors import InputError
 from cbm_components.files import digest
 from cbm_components.model.backbones import create_backbone
+from cbm_components.model.ensemble import FoldEnsemble
 from cbm_components.model.network import HybridCBM
 from cbm_components.model.outliers import OutlierDetector
 from cbm_components.model.weights import load_strictly, read_tensors
@@ -27,6 +28,7 @@ from cbm_components.shipped import find_bundle
 # What every result says of the model that it is about.
 IDENTITY = ("method", "prior", "annotation_fraction", "fold", "seed")
 IMAGE_KINDS = "image_kinds"  # under `training`, where the crop reads more than one kind
+ENSEMBLE = "ensemble"  # under `training`, where the model pools a study's folds
 PUBLIC_SERIES = "patient_of_series"  # a key of the shipped records alone
 _SHIPPED_RECORDS = Path(__file__).with_name("shipped_records")
 
@@ -48,6 +50,9 @@ class TrainedBundle:
         self.identity = {key: self.training[key] for key in IDENTITY}
         prior, fraction = self.training["prior"], self.training["annotation_fraction"]
         self.identity["prior_read_hidden_labels"] = reads_hidden_labels(prior, fraction)
+        self.ensemble = self.training.get(ENSEMBLE)
+        if self.ensemble:
+            self.identity |= {"fold": None, "folds": self.ensemble["folds"]}
 
     @cached_property
     def task(self) -> Task:
@@ -84,7 +89,9 @@ class TrainedBundle:
             weights="random",
         )
         options = {name: recipe[name] for name in ("concepts", "method", "views", "turned_views")}
-        return HybridCBM(backbone=backbone, turns_freely=crop.turns_freely, **options), crop
+        options |= {name: self.ensemble[name] for name in ("members", "shares_backbone")} if self.ensemble else {}
+        kind = FoldEnsemble if self.ensemble else HybridCBM
+        return kind(backbone=backbone, turns_freely=crop.turns_freely, **options), crop
 
     def load(self, network: HybridCBM, preprocessing: Modality) -> None:
         """Fill `network` with the trained weights, or refuse if it or `preprocessing` is not what was trained."""
@@ -135,6 +142,11 @@ class TrainedBundle:
 
     def select(self, cohort: LesionDataset, split: str) -> LesionDataset:
         """The `test` or `validation` lesions, divided as in training, or `all` of them."""
+        if split == "validation" and self.ensemble and self.ensemble["members"] > 1:
+            raise InputError(
+                f"{self.root} pools a study's folds, and each fold's validation patients trained the others. Read its "
+                f"stored validation scores in {self.root / METADATA}, or pass --split test."
+            )
         for case in cohort.cases:
             self.require_same_kind(case.case_id, case.is_phantom, case.kind)
         record = self.leakage_record()

@@ -110,7 +110,7 @@ class Partition:
         if start_record.unrecorded:
             self._check_against(start_record.unrecorded, cohort)
         is_as_dealt = not knows_some or self.roles == draw_roles(cohort.cases, cohort.diagnoses, seed=seed, fold=fold)
-        self._require_both_diagnoses(train, fold, is_as_dealt)
+        self._require_both_diagnoses(train, fold, is_as_dealt, start_record)
         if not is_as_dealt:
             logger.info(
                 "Validating on %d patients who never trained the model in --init_from, in place of fold %d.",
@@ -174,7 +174,7 @@ class Partition:
                 f"training patients. Pass --seed {start.seed} --fold {start.fold}."
             )
 
-    def _require_both_diagnoses(self, train: LesionDataset, fold: int, is_as_dealt: bool) -> None:
+    def _require_both_diagnoses(self, train: LesionDataset, fold: int, is_as_dealt: bool, start: LeakageRecord) -> None:
         if all({0, 1} <= set(part.diagnoses) for part in (train, self.validation)):
             return
         patients = [case.patient_id for case in (*train.cases, *self.validation.cases)]
@@ -185,8 +185,10 @@ class Partition:
                 f"Outside the test split, {malignant} patients have a malignant lesion and {benign} have none, so "
                 f"fold {fold} lacks a diagnosis. Give at least {FOLDS} patients of each kind."
             )
+        remedy = "Add new patients or that model's validation patients to the manifest, or train without --init_from."
+        if not (start.untrained or start.earlier):
+            remedy = "It pools a study's folds. Add new patients to the manifest, or run the study again on this one."
         raise InputError(
             f"Outside the test split, every patient with {'no' if 1 in self.validation.diagnoses else 'a'} malignant "
-            "lesion trained the model in --init_from, so none of them can validate. Add new patients or that model's "
-            "validation patients to the manifest, or train without --init_from."
+            f"lesion trained the model in --init_from, so none of them can validate. {remedy}"
         )

@@ -31,7 +31,7 @@ def run_network(
     is_whole = network.training or inputs.dim() == 3  # features pass through
     features = features_of(inputs) if is_whole else in_parts(features_of, inputs, network.views)
     with half_precision(inputs.device, enabled=False):
-        return network.classify(features), features
+        return network.classify(features), network.described(features)
 
 
 @torch.no_grad()

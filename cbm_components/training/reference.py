@@ -75,10 +75,10 @@ def fit_reference(
 
 
 def negatives_of_run(settings: Settings, preprocessing: Modality, *parts: Predictions) -> Iterator[Negative]:
-    """From the images of some of these lesions. A frozen run gets none, since they would take much of its time."""
+    """From the images of some of these lesions."""
     local, cohort = settings.local, settings.config["cohort"]
     is_from_manifest = isinstance(cohort, dict) and _STOCK_COHORT.items() <= cohort.items()
-    if not (local.dataset_dir and is_from_manifest) or settings.recipe.frozen:
+    if not (local.dataset_dir and is_from_manifest):
         return
     patients = {case.case_id: case.patient_id for part in parts for case in part.dataset.cases}
     try:

@@ -58,6 +58,7 @@ class TrainingRun:
         partition: With a frozen backbone it holds features, so that the backbone never runs again.
         drawn: What drawings teach it, if any do.
         heads_only: Whether to keep only the scores, the predictions and the heads.
+        reads_negatives: Whether the model gets a lesion check, which would take much of a frozen run's time.
         metrics: Those of `metrics.json`, once the run has finished.
     """
 
@@ -68,6 +69,7 @@ class TrainingRun:
         self.heads_only = False
         self.metrics: dict[str, Any] = {}
         recipe = self.settings.recipe
+        self.reads_negatives = not recipe.frozen
         if list(cohort.concepts) != recipe.concepts:
             raise InputError(
                 f"The cohort has the concepts {cohort.concepts}, and the recipe {recipe.concepts}. "
@@ -104,8 +106,9 @@ class TrainingRun:
         else:
             train = Predictions.of(network, partition.train, "Describing the training lesions", size, amp=recipe.amp)
             network.concept_mean.copy_(train.logits[:, :-1].sigmoid().mean(dim=0))
-            negatives = negatives_of_run(self.settings, self.preprocessing, train, by_split["validation"])
-            outliers = fit_reference(network, train, by_split["validation"], negatives, amp=recipe.amp)
+            seen = train, by_split["validation"]
+            negatives = negatives_of_run(self.settings, self.preprocessing, *seen) if self.reads_negatives else ()
+            outliers = fit_reference(network, *seen, negatives, amp=recipe.amp)
             outliers.save(out / REFERENCE)
             by_split = {split: predictions.flagged_by(outliers) for split, predictions in by_split.items()}
 
@@ -146,6 +149,15 @@ class TrainingRun:
         sys.stdout.write(json_text(self.metrics))
 
 
+def eval_metrics(metrics: dict[str, Any]) -> dict[str, float]:
+    return {
+        f"{split}_{name}": metrics[split][name]
+        for split in ("validation", "test")
+        for name in ("diagnosis_auc", "concept_auc")
+        if metrics[split] and metrics[split][name] is not None
+    }
+
+
 def _metadata(run: TrainingRun, identity: dict[str, Any], metrics: dict[str, Any]) -> dict[str, Any]:
     packages, source, settings = package_versions(), run.folder.source_metadata, run.settings
     kinds = kinds_seen(ImageKind(*case.kind) for case in (*run.partition.train.cases, *run.partition.validation.cases))
@@ -157,12 +169,7 @@ def _metadata(run: TrainingRun, identity: dict[str, Any], metrics: dict[str, Any
         "numpy_version": packages["numpy"],
         "required_packages_version": {"cbm-components": packages["cbm-components"]},
         "network_data_format": network_data_format(run.network.concepts, run.preprocessing),
-        "eval_metrics": {
-            f"{split}_{name}": metrics[split][name]
-            for split in ("validation", "test")
-            for name in ("diagnosis_auc", "concept_auc")
-            if metrics[split] and metrics[split][name] is not None
-        },
+        "eval_metrics": eval_metrics(metrics),
         "trained_on_phantoms": metrics["trained_on_phantoms"],
         "label_meaning": _PHANTOM_MEANING if metrics["trained_on_phantoms"] else settings.recipe.label_meaning,
         "calibration_prevalence": run.partition.validation.base_rate,
