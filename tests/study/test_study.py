@@ -504,7 +504,7 @@ def test_a_kept_model_trains_on_other_data_and_exports(cohort, tmp_path):
     main(["export", str(kept), "release", "--formats", "zip"])
 
 
-@pytest.mark.parametrize("name", ["format_3", "format_4", "format_5"])
+@pytest.mark.parametrize("name", ["format_3", "format_4", "format_5", "format_6"])
 def test_a_stored_study_keeps_its_runs_and_gives_its_results_again(name):
     stored = Path(__file__).parent / "stored" / name
     keys = read_json(stored.with_name("study.yaml"))
