@@ -14,6 +14,7 @@ from cbm_components.training.train import train
 
 # Phantoms are unlike the real nodules that the model knows, so it would flag many.
 _OPTIONS: dict[str, Any] = {"annotation_fraction": 0.2, "views": 1, "allow_flagged": True}
+_PLAIN_CANCER = ("obvious", "large", "spiculation")
 _REPORT = "phantom-report.html"
 
 
@@ -42,10 +43,12 @@ def run_demo(output_dir: str | None = None, *, overwrite: bool = False) -> None:
 
 
 def _save_test_phantom(bundle: Path, concepts: list[str]) -> tuple[Path, str]:
-    """Put the first phantom of the test split beside the model, and say what was drawn in it."""
+    """Put the first plain cancer of the test split beside the model, and say what was drawn in it."""
+    columns = [*map(concepts.index, _PLAIN_CANCER), -1]
     with tempfile.TemporaryDirectory() as folder:
-        write_phantoms(folder, concepts, count=4)
-        lesion = next(row for row in read_manifest(Path(folder, MANIFEST), concepts) if row.split == "test")
+        write_phantoms(folder, concepts, count=120)
+        tested = (row for row in read_manifest(Path(folder, MANIFEST), concepts) if row.split == "test")
+        lesion = next(row for row in tested if all(row.labels[column] for column in columns))
         write_bytes(bundle / lesion.image.name, lesion.image.read_bytes())
     present = [name for name, label in zip(concepts, lesion.labels, strict=False) if label]
-    return bundle / lesion.image.name, f"{'malignant' if lesion.labels[-1] else 'benign'}: {', '.join(present)}"
+    return bundle / lesion.image.name, f"malignant: {', '.join(present)}"
