@@ -130,3 +130,11 @@ def test_a_damaged_slice_nearby_leaves_the_point_as_it_was_given():
     crop = cut(replace(whole, voxels=voxels), (2, 0, 0))
     assert crop.looked_at == (2, 0, 0)
     assert "cannot be read" in crop.notes[0]
+
+
+@pytest.mark.parametrize("fault", [{"states_spacing": False, "is_phantom": False}, {"gaps": [(15, 17)]}])
+def test_a_scan_that_the_model_refuses_can_still_be_viewed(fault):
+    volume, location = replace(lung(ball(8)), **fault), Location(Path("scan"), (2, 0, 0))
+    with pytest.raises(InputError):
+        CROP.cut(volume, location)
+    assert CROP.review_plane(volume, location).crop == PLAIN.review_plane(volume, location).crop

@@ -91,7 +91,10 @@ class CTCrop(ScanCrop):
         return replace(views, caption=f"{views.caption} It found this center from LPS {format_point(location.center)}.")
 
     def review_plane(self, volume: Volume, location: Location, index: int | None = None) -> Plane:
-        aim = self._aim(volume, location)
+        try:
+            aim = self._aim(volume, location)
+        except InputError:  # a reader can still read a scan that the model refuses
+            return super().review_plane(volume, location, index)
         return ScanCrop.review_plane(aim.crop, volume, aim.location, index)
 
     def lesion_size(self, pixels: np.ndarray, box_pixels: int) -> float:
