@@ -35,7 +35,8 @@ class Plan:
         self.case_ids = [case.case_id for case in cases]
         self.lesions, self.patients = Units.lesions(cases), Units([case.patient_id for case in cases])
         self.units = self.patients if request.per == "patient" else self.lesions
-        self.subgroups = [read_subgroups(own, column, self.case_ids, self.units) for column in request.by if own]
+        columns = dict.fromkeys(own.name(column) for column in request.by if own)  # once, however it was spelled
+        self.subgroups = [read_subgroups(own, column, self.case_ids, self.units) for column in columns if own]
         self.comparator = None
         if own and request.compare is not None:
             self.comparator = read_comparator(own, request.compare, self.case_ids, self.lesions, self.units)

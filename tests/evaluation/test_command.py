@@ -230,3 +230,9 @@ def test_a_black_box_has_errors_but_no_concepts(cohort, tmp_path, undrawn):
     metrics = evaluate("box", cohort, "out", split="validation")
     assert (metrics["validation"], metrics["report"]["concepts"]) == (scores, [])
     assert 'class="error"' in Path("out/report.html").read_text()
+
+
+def test_two_spellings_of_a_column_give_its_subgroups_once(nodule_model, new_patients, undrawn):
+    found = evaluate(nodule_model, new_patients, "out", by=["site", "Site"])["report"]
+    assert len(found["subgroups"]) == 3
+    assert "Subgroups by Site were" in found["methods"]
