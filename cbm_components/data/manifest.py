@@ -403,7 +403,7 @@ class _Row:
     def _file(self, column: str, exists: Callable[[Path], bool]) -> Path:
         """`exists` is one of os.path's, which unlike Path's also answer for a name that is too long."""
         path = self.sheet.folder / self.cells[column].replace("\\", "/")
-        remedy = f"names no file. Give the {column}'s path, relative to {self.sheet.folder}."
+        remedy = f"names no file. Give the {column}'s path, relative to {self.sheet.folder.absolute()}."
         return self._check(column, path, lambda path: self.cells[column] and exists(path), remedy)
 
     def _mask(self) -> tuple[Path | None, str | None]:
