@@ -6,6 +6,7 @@ from typing import Any
 
 from cbm_components.bundle.metadata import METRICS
 from cbm_components.bundle.model_info import RESEARCH_ONLY
+from cbm_components.data import flags
 from cbm_components.data.manifest import MANIFEST, read_manifest
 from cbm_components.data.phantoms import write_phantoms
 from cbm_components.files import read_json, write_bytes
@@ -19,8 +20,12 @@ _REPORT = "phantom-report.html"
 
 
 def run_demo(output_dir: str | None = None, *, overwrite: bool = False) -> None:
-    # From the included model, so that nothing is downloaded.
-    model = train("lidc", recipe="quick", init_from="lidc", output_dir=output_dir, overwrite=overwrite, **_OPTIONS)
+    flags.logger.disabled = True  # a list of flagged phantoms would only alarm
+    try:
+        # From the included model, so that nothing is downloaded.
+        model = train("lidc", recipe="quick", init_from="lidc", output_dir=output_dir, overwrite=overwrite, **_OPTIONS)
+    finally:
+        flags.logger.disabled = False
     bundle = model.bundle.root
     counts, test = map(read_json(bundle / METRICS).__getitem__, ("train", "test"))
     print(

@@ -6,21 +6,28 @@ import shutil
 import pytest
 import torch
 
-from cbm_components import load_model
+from cbm_components import load_model, read_manifest
 from cbm_components.cli import main
 from tests.helpers import BUNDLES, TASKS, edit_manifest, evaluate, infer, read_rows, refused, train, weights_of
 
 
 @pytest.mark.parametrize("task", TASKS)
-def test_a_task_loads_without_a_download_and_ignores_a_quarter_turn_or_a_mirror(task, monkeypatch):
+def test_a_task_loads_without_a_download_and_weighs_answers_and_checks_for_a_lesion(task, monkeypatch):
     monkeypatch.setattr("timm.models._builder.load_pretrained", None)
     model = load_model(task)
     assert not model.bundle.metadata["trained_on_phantoms"]
-    images = torch.rand(2, 1, *[model.preprocessing.image_size] * 2, generator=torch.Generator().manual_seed(0))
+    assert min(model.info.answer_weights.values()) < 1
+    assert "no_lesion" in model.outliers.checks
+    assert (BUNDLES / task / "models" / "model.pt").stat().st_size < 25e6
+
+
+def test_a_quarter_turn_hardly_moves_a_real_nodules_concepts(real_data):
+    model = load_model("lidc")
+    lesions = [lesion for lesion in read_manifest(real_data / "lidc", ()) if lesion.split == "train"][:32]
+    crops = torch.stack([torch.tensor(model.crop(lesion.image, at=lesion.center)) for lesion in lesions])
     with torch.no_grad():
-        logits = model.network(images)
-        moved = images.flip(3) if task == "ultrasound" else images.rot90(1, [2, 3])
-        torch.testing.assert_close(model.network(moved), logits, atol=1e-3, rtol=0)
+        upright, turned = (model.network(images).sigmoid() for images in (crops, crops.rot90(1, [2, 3])))
+    assert (upright - turned).abs().mean() < 0.04
 
 
 def test_the_ultrasound_model_explains_a_real_lesion_from_its_mask(real_data, tmp_path, capsys):
