@@ -20,7 +20,8 @@ from cbm_components.shipped import COLLECTIONS, TASKS
 from cbm_components.spelling import column_key
 from cbm_components.yaml_files import read_yaml
 
-_CONFIGS = [Path("configs", f"{name}.json") for name in ("train", "evaluate", "inference", "paper", "quick", "scratch")]
+_OVERLAYS = ("paper", "quick", "full", "scratch")
+_CONFIGS = [Path("configs", f"{name}.json") for name in ("train", "evaluate", "inference", *_OVERLAYS)]
 _PROMPTS = [Path("configs", "prompts", f"{task}.yaml") for task in COLLECTIONS]
 _TEXTS = [*map(Path, ("LICENSE", METRICS, "configs/logging.conf", "docs/README.md", "docs/data_license.txt"))]
 _WEIGHTS = [MODEL, REFERENCE]

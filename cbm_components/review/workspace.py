@@ -12,6 +12,7 @@ from cbm_components.errors import ConflictError, InputError
 from cbm_components.review.annotations import Annotations
 from cbm_components.review.cache import CACHE
 from cbm_components.review.cohort import Cohort
+from cbm_components.review.continuity import require_the_studys_model, tell_of_other_retrainings
 from cbm_components.review.evidence import sound_comparison
 from cbm_components.review.folder import list_images
 from cbm_components.review.places import Places
@@ -98,7 +99,14 @@ class Workspace:
         self.retraining = Retraining(self.annotations, self.original, epochs)
         self.scratch = self.folder / CACHE / "scratch"
         self._lock = threading.Lock()
-        self._serve(accepted_model(self.store, self.original))
+        served = accepted_model(self.store, self.original)
+        try:
+            require_the_studys_model(self.store, served)
+        except InputError:
+            self._folder_lock.release()
+            raise
+        tell_of_other_retrainings(self.store, self.original)
+        self._serve(served)
 
     def summary(self) -> str:
         return _summary(self.annotations, self.places)

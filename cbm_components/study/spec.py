@@ -86,7 +86,7 @@ class Spec(Checked):
     task: Annotated[str, _TASK] = Field(description=f"Add `task:` with {', '.join(TASKS)} or a bundle's folder.")
     output_dir: Annotated[Path, _PATH]
     dataset_dir: Annotated[Path | None, _PATH] = None
-    recipe: Annotated[str, choice("quick", "train", "paper")] = "quick"
+    recipe: Annotated[str, choice("quick", "train", "full", "paper")] = "quick"
     methods: Annotated[tuple[Annotated[str, choice(*METHODS)], ...], _LIST, _in_order(METHODS.index)] = METHODS
     fractions: Annotated[tuple[_Fraction, ...], _LIST, _in_order()] = (0, 0.05, 0.1, 0.2, 0.5, 0.75, 1)
     folds: Annotated[int, whole(1, FOLDS)] = FOLDS

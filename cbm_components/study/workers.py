@@ -22,7 +22,7 @@ from cbm_components.model.device import usable_device
 from cbm_components.study.spec import Spec
 
 _CONNECT_SECONDS = 15
-_WORKER_BYTES = {"quick": 1_500_000_000, "train": 5_000_000_000, "paper": 8_000_000_000}
+_WORKER_BYTES = {"quick": 1_500_000_000, "train": 5_000_000_000, "full": 5_000_000_000, "paper": 8_000_000_000}
 
 
 class Workers(NamedTuple):

@@ -49,7 +49,7 @@ PLACED = {
             *("punctate", "amorphous", "pleomorphic", "fine_linear_branching", "round_and_regular", "lucent_center"),
             *("eggshell", "coarse", "dystrophic", "large_rodlike", "vascular", "skin"),
         ),
-        unreliable=("amorphous", "skin"),
+        unreliable=("punctate", "amorphous", "skin"),
     ),
     "ultrasound": Placed(
         "US",
@@ -58,6 +58,6 @@ PLACED = {
             *("circumscribed", "indistinct", "angular", "spiculated", "microlobulated"),
             *("shadowing", "enhancement", "halo", "calcifications"),
         ),
-        unreliable=("angular",),
+        unreliable=("angular", "microlobulated"),
     ),
 }

@@ -33,6 +33,7 @@ def readers_page(annotations: Annotations, served: ServedModel, agreement: Seque
     patients = {cohort[case].patient_id for case in cases}
     # A retraining has learned from the patients outside the test split too.
     known = {one for one in patients if one in cohort.known or (served.run and cohort.roles[one] != "test")}
+    assisted = [one.assisted for by_reader in cases.values() for one in by_reader.values() if one.assisted]
     templates = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
     templates.filters["estimate"] = _shown
     return templates.get_template("readers.html").render(
@@ -46,6 +47,7 @@ def readers_page(annotations: Annotations, served: ServedModel, agreement: Seque
         served=served,
         has_diagnoses=cohort.has_diagnoses,
         known_patients=len(known),
+        with_other_models=sum(read.model != served.id for read in assisted),
         least=LEAST_POSITIVES,
         notice=RESEARCH_ONLY,
         version=__version__,
