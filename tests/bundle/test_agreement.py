@@ -14,10 +14,15 @@ from tests.helpers import BUNDLES, TASKS, config_of
 
 BY_TASK = {
     *("concepts", "label_meaning", "backbone", "image_size", "specks", "upright", "drawings"),
-    *("prior_coupling", "epochs", "learning_rate", "val_interval"),
+    *("prior_coupling", "epochs", "learning_rate", "val_interval", "centering", "widening", "views", "lambda_v"),
 }
 MODEL_OPTIONS = {"concepts", "method", "backbone", "image_size", "views", "turned_views"}
-CROP_OPTIONS = {"lidc": {"crop_mm", "spatial_dims"}, "mass": {"specks"}, "calc": {"specks"}, "ultrasound": {"upright"}}
+CROP_OPTIONS = {
+    "lidc": {"crop_mm", "spatial_dims", "centering", "widening"},
+    "mass": {"specks"},
+    "calc": {"specks"},
+    "ultrasound": {"upright"},
+}
 
 
 @pytest.mark.parametrize("name", ["train", "evaluate", "inference"])
@@ -76,6 +81,7 @@ def test_every_plain_setting_is_checked(task):
             "network",
             "partition",
             "concept_prior",
+            *("by", "per", "compare"),  # an evaluation checks these against its manifest
         }
 
 

@@ -73,7 +73,7 @@ def test_a_run_records_how_it_was_made(run, pristine_cohort):
     record, metadata, metrics = (
         read_json(run / name) for name in ("run.json", "configs/metadata.json", "metrics.json")
     )
-    assert (record["format_version"], record["seed"], record["config"]["fold"]) == (5, 3, 1)
+    assert (record["format_version"], record["seed"], record["config"]["fold"]) == (6, 3, 1)
     assert record["config"]["dataset_dir"] == str(pristine_cohort)
     assert record["data_fingerprint"] == metadata["training"]["data_fingerprint"]
     assert record["device"] == "cpu"

@@ -96,7 +96,7 @@ def test_a_random_backbone_trains_with_its_heads(cohort, tmp_path):
 @pytest.mark.parametrize("prior", ["annotated", "manual"])
 def test_frozen_features_need_no_epoch_and_no_positive(cohort, tmp_path, prior):
     edit_manifest(cohort, lambda row: {"round": 0})
-    metrics = train(tmp_path / "run", dataset_dir=cohort, frozen=True, prior=prior, **FITTED)
+    metrics = train(tmp_path / "run", dataset_dir=cohort, frozen=True, prior=prior, widening=0, **FITTED)
     assert metrics["epochs_run"] == 0
     test = [row for row in read_rows(cohort / "manifest.csv") if row["split"] == "test"]
     varied = [name for name in config_of("lidc")["concepts"] if len({row[name] for row in test}) == 2]

@@ -11,6 +11,7 @@ from filelock import FileLock
 
 from cbm_components import Recipe, TrainingHandlers, load_model
 from cbm_components.training.handlers import TrainingMonitor
+from cbm_components.bundle.migration import UNSTATED_CT_UP_TO_FORMAT_5
 from tests.helpers import (
     BUNDLES,
     TINY,
@@ -86,13 +87,15 @@ def test_a_run_resumes_only_with_its_own_settings_and_data(tmp_path, cohort):
 
 
 def test_a_run_that_release_0_3_began_resumes(tmp_path, capsys):
-    interrupt(tmp_path / "run", 2)
+    interrupt(tmp_path / "run", 2, **UNSTATED_CT_UP_TO_FORMAT_5)
     record = json.loads((path := tmp_path / "run" / "run.json").read_text())
     del record["untrained_lesions"]
     stored = read_json(BUNDLES.parent / "tests/bundle/stored/format_3_release_0_4/run.json")["config"]
     record["config"] = stored | {name: value for name, value in record["config"].items() if name in Recipe.model_fields}
+    for name in UNSTATED_CT_UP_TO_FORMAT_5:
+        del record["config"][name]
     path.write_text(json.dumps(record))
-    train(tmp_path / "run")
+    train(tmp_path / "run", **UNSTATED_CT_UP_TO_FORMAT_5)
     assert "Resuming" in capsys.readouterr().err
 
 
