@@ -10,8 +10,8 @@ import pytest
 from filelock import FileLock
 
 from cbm_components import Recipe, TrainingHandlers, load_model
-from cbm_components.training.handlers import TrainingMonitor
 from cbm_components.bundle.migration import UNSTATED_CT_UP_TO_FORMAT_5
+from cbm_components.training.handlers import TrainingMonitor
 from tests.helpers import (
     BUNDLES,
     TINY,
