@@ -2,7 +2,8 @@
 
 python -m benchmarks.batch mass data/mass --lesions 256
 
-Each baseline has its best batch size. The paper's network is given its tensors, and so reads no file.
+The paper's network is given its tensors, and so reads no file. Ratios are to its batches of 32. Plain MONAI has its
+best batch size.
 """
 
 import subprocess
@@ -40,11 +41,11 @@ def seconds_a_crop(network: HybridCBM, crops: torch.Tensor, batch_size: int) -> 
     return seconds_for(lambda: [network(batch) for batch in crops.split(batch_size)]) / len(crops)
 
 
-def seconds_of_the_paper(task: str, lesions: int) -> float:
+def seconds_of_the_paper(task: str, lesions: int, batch_sizes: Sequence[int]) -> float:
     config = open_training_config(task, "paper", {})
     crop = config["preprocessing"]
     crops = torch.rand(min(lesions, MOST_FOR_THE_PAPER), crop.channels, *[crop.image_size] * crop.spatial_dims)
-    return lesions * min(seconds_a_crop(config["network_def"], crops, size) for size in PLAIN_BATCH_SIZES)
+    return lesions * min(seconds_a_crop(config["network_def"], crops, size) for size in batch_sizes)
 
 
 @contextmanager
@@ -61,8 +62,8 @@ def main() -> None:
     parser.add_argument("--lesions", type=int, default=256)
     options = parser.parse_args()
     lesions = read_manifest(options.dataset_dir, ())[: options.lesions]
+    paper = seconds_of_the_paper(options.task, len(lesions), [max(PLAIN_BATCH_SIZES)])
     exact, mixed = load_model(options.task), load_model(options.task, amp=True)
-    paper = seconds_of_the_paper(options.task, len(lesions))
 
     def show(name: str, seconds: float) -> None:
         print_time(name, seconds, f"{len(lesions) / seconds:.0f} a second", baseline=paper)
@@ -76,7 +77,7 @@ def main() -> None:
         show("busy: plain MONAI", seconds_when_warm(best, lesions))
         show("busy: ours", seconds_when_warm(partial(ours, exact), lesions))
     reuse_freed_memory()
-    show("reuse: the paper's", seconds_of_the_paper(options.task, len(lesions)))
+    show("reuse: paper, tuned", seconds_of_the_paper(options.task, len(lesions), PLAIN_BATCH_SIZES))
     show("reuse: ours", seconds_when_warm(partial(ours, exact), lesions))
     show("reuse: ours, --amp", seconds_when_warm(partial(ours, mixed), lesions))
 

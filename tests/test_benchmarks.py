@@ -148,7 +148,7 @@ def test_batch(benchmark, kind, request, allocator):
     replaced["open_training_config"] = lambda task, _, options: open_training_config(task, "train", options)
     lines = benchmark("batch", *map(request.getfixturevalue, kind), "--lesions", 4, **replaced)
     names = ["the paper's network", "plain MONAI", "ours, from Python", "busy: plain MONAI", "busy: ours"]
-    names += ["reuse: the paper's", "reuse: ours", "reuse: ours, --amp"]
+    names += ["reuse: paper, tuned", "reuse: ours", "reuse: ours, --amp"]
     rows = [rf"{name}{TIME} \d+ a second, {RATIO}" for name in names]
     assert_lines(lines, *rows[:5], "tuned", *rows[5:])
 

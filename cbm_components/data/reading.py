@@ -26,7 +26,7 @@ from cbm_components.errors import InputError
 from cbm_components.files import digest, json_text, read_json, replacing, write_text
 
 _WORKERS = min(os.cpu_count() or 1, 8)
-_READ_AHEAD = 8 * _WORKERS
+_READ_AHEAD = 32 + 4 * _WORKERS  # a whole batch, which is read while the network has the one before
 
 T = TypeVar("T")
 L = TypeVar("L", bound=Location)

@@ -26,7 +26,8 @@ def in_parts(compute: Callable[[Tensor], Tensor], images: Tensor, copies: int = 
         return compute(images)
     threads, has_gradients = torch.get_num_threads(), torch.is_grad_enabled()
     fitting = max(1, _PIXELS_AT_ONCE // (copies * images[0].numel()))
-    parts = images.split(min(fitting, math.ceil(len(images) / threads)))
+    rounds = math.ceil(len(images) / (fitting * threads))  # whole ones, or a thread would sit out the last
+    parts = images.tensor_split(min(len(images), rounds * threads))
 
     def run(part: Tensor) -> Tensor:
         convolutions = _FastPointwise() if torch.backends.mkldnn.is_available() else nullcontext()
