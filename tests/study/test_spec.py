@@ -21,7 +21,8 @@ def test_a_task_alone_is_the_papers_two_figures():
 def test_the_shipped_studies_hold_every_experiment(task):
     spec = read_spec(BUNDLES.parent / "studies" / f"{task}.yaml")
     assert (spec.task, spec.experiments) == (task, EXPERIMENTS)
-    assert (spec.prior, spec.settings) == ("data", {"drawings": "null", "corrections": "replace"})
+    crop = {"mass": {"image_size": 160}, "lidc": {"centering": False, "widening": 0}}.get(task, {})
+    assert (spec.prior, spec.settings) == ("data", {"drawings": "null", "corrections": "replace", **crop})
     assert all(getattr(Design(spec, has_drawings=True), name) for name in EXPERIMENTS)
 
 
@@ -54,7 +55,7 @@ def test_values_are_read_as_people_write_them():
         ("methods: [hybird]", "Did you mean hybrid?"),
         ("experiments: [ablation]", "Did you mean ablations?"),
         ("folds: 10", "from 1 to 5"),
-        ("recipe: fast", "quick, train, paper"),
+        ("recipe: fast", "quick, train, full, paper"),
         ("prior: manaul", "Did you mean manual?"),
         ("settings: {fold: 2}", "see the key folds"),
         ("dataset_dir:", "Give one value"),
