@@ -43,7 +43,9 @@ def one_view(mapper: Mapper, image: Tensor, names: Iterable[str]) -> dict[str, n
 def on_drawings(model: Model, names: list[str], indices: range) -> None:
     """A peak counts within one pixel of the place. Chance is the share of the crop in which it would."""
     mapper = model.mapper
-    drawn = drawn_crops(str(mapper.subject), list(map(mapper.drawing_of, names)), model.preprocessing, indices)
+    drawn = drawn_crops(
+        str(mapper.subject), list(map(mapper.info.task.drawing_of, names)), model.preprocessing, indices
+    )
     hits: dict[str, list[tuple[float, float]]] = {name: [] for name in names}
     wrongly_shown: dict[str, list[bool]] = {name: [] for name in names}
     for index, (image, places) in enumerate(zip(*drawn, strict=True)):

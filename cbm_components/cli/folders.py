@@ -3,8 +3,7 @@
 import sys
 from pathlib import Path
 
-from cbm_components.data.manifest import find_manifest, manifest_in_folder
-from cbm_components.data.table import read_table
+from cbm_components.data.manifest import find_manifest, manifest_in_folder, read_case_table
 from cbm_components.data.task.definition import read_task
 from cbm_components.errors import InputError
 from cbm_components.shipped import find_bundle
@@ -20,9 +19,9 @@ def manifest_for(folder: Path, model: str, otherwise: str) -> Path | None:
         table = find_manifest(folder)
     except InputError:
         return None
-    key = read_task(find_bundle(model)).layout.columns.get("case_id", ["case_id"])[0]
+    task = read_task(find_bundle(model))
     try:
-        read_table(table, key, keep_ragged=True, is_key="case_id".__eq__)
+        read_case_table(table, task)
     except InputError as error:
         print(f"{otherwise}, since its table is no manifest: {error}", file=sys.stderr)
         return None

@@ -1,11 +1,11 @@
 """`cbm study`."""
 
-import shlex
 from argparse import Namespace
 from pathlib import Path
 
 from cbm_components.cli.arguments import ALLOW_FLAGGED, AddCommand, add_flag
 from cbm_components.errors import InputError
+from cbm_components.spelling import command_line
 
 _OVERRIDES = {
     "dataset_dir": ("DIR", "the folder of manifest.csv"),
@@ -60,4 +60,4 @@ def _command(options: Namespace) -> str:
     words = ["cbm", "study", str(options.file)]
     for name in ("dataset_dir", "output_dir"):
         words += [f"--{name}", folder] if (folder := getattr(options, name)) else []
-    return shlex.join(words + ["--allow_flagged", "true"] * bool(options.allow_flagged))
+    return command_line(words + ["--allow_flagged", "true"] * bool(options.allow_flagged))

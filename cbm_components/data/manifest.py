@@ -131,10 +131,15 @@ def read_manifest(
     return Sheet.of_file(path, concepts, labeled, pixel_mm, task).lesions()
 
 
+def read_case_table(path: Path, task: "Task | None") -> Table:
+    """A table with the column that names the lesions, though perhaps with no row."""
+    key = task.layout.columns.get("case_id", ["case_id"])[0] if task else "case_id"
+    return read_table(path, key, keep_ragged=True, is_key="case_id".__eq__)
+
+
 def read_own_table(path: Path, task: "Task | None") -> Table:
     """A file's table as its user wrote it."""
-    key = task.layout.columns.get("case_id", ["case_id"])[0] if task else "case_id"
-    table = read_table(path, key, keep_ragged=True, is_key="case_id".__eq__)
+    table = read_case_table(path, task)
     if not table.rows:
         raise InputError(f"{path} has a header but no rows. Add one row a lesion.")
     return table

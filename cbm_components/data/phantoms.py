@@ -10,7 +10,7 @@ from PIL.PngImagePlugin import PngInfo
 
 from cbm_components.data.columns import BOX
 from cbm_components.data.drawings import SUBJECTS
-from cbm_components.data.drawings.base import Drawing
+from cbm_components.data.drawings.base import Drawing, is_malignant
 from cbm_components.data.drawings.nodules import draw_nodule_volume
 from cbm_components.data.images.image import PHANTOM_MARK, PHANTOM_PIXEL_MM
 from cbm_components.data.manifest import MANIFEST
@@ -58,7 +58,7 @@ def _write(folder: Path, task: str, concepts: Sequence[str], count: int, spatial
     rows = []
     for index in range(count):
         rng = np.random.default_rng(index)
-        name, malignant = f"phantom-{index:04d}", index % 5 in (1, 3)
+        name, malignant = f"phantom-{index:04d}", is_malignant(index)
         drawing = draw(rng, subject.choose(rng, malignant))
         image = folder / f"{name}.{'nii' if is_scan else 'png'}"
         (_save_scan if is_scan else _save_picture)(drawing, image)

@@ -12,13 +12,12 @@ _EARLIER_MODEL = "An included model's earlier weights are in the release that ha
 logger = logging.getLogger(__name__)
 
 
-def require_the_studys_model(store: ReviewStore, served: ServedModel) -> None:
+def require_the_studys_model(store: ReviewStore, assignment: Assignment | None, served: ServedModel) -> None:
     """All readers of a running study must get one model."""
-    assignment = next(reversed(store.all(Assignment)), None)
-    if not (assignment and assignment.design):
+    if not assignment:
         return
-    assisted = (read for read in store.latest() if not read.blind and read.saved_at >= assignment.saved_at)
-    if (last := next(reversed(list(assisted)), None)) and last.model != served.id:
+    assisted = [read for read in store.latest() if not read.blind and read.saved_at >= assignment.saved_at]
+    if assisted and (last := assisted[-1]).model != served.id:
         raise InputError(
             f"{store.path} holds a running study whose readers saw the model {last.model}, but {served.root} is "
             f"{served.id}. Name the folder of the study's model to go on. {_EARLIER_MODEL} Or write the reads out with "

@@ -101,7 +101,7 @@ class Workspace:
         self._lock = threading.Lock()
         served = accepted_model(self.store, self.original)
         try:
-            require_the_studys_model(self.store, served)
+            require_the_studys_model(self.store, self.study.assignment, served)
         except InputError:
             self._folder_lock.release()
             raise

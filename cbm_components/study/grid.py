@@ -18,7 +18,6 @@ from cbm_components.study.cohort import StoredCohort, load_stored_cohort
 from cbm_components.study.design import Arm
 from cbm_components.study.jobs import Job
 from cbm_components.study.spec import Spec
-from cbm_components.training.drawn import renamed_drawings
 
 _EARLIER_NAMES = "earlier_names.json"
 
@@ -39,7 +38,7 @@ class Grid:
     def __init__(self, spec: Spec, config: Config, cohort: StoredCohort, folder: Path) -> None:
         self.spec, self.config, self.cohort, self.folder = spec, config, cohort, folder
         self._shared = {**shared_options(spec), "allow_flagged": True}
-        self._renamed_drawings = renamed_drawings(read_task(spec.bundle))
+        self._renamed_drawings = read_task(spec.bundle).renamed_drawings
         self._earlier_names = self._find_earlier_runs()
         self._jobs: dict[Arm, list[Job]] = {}
 

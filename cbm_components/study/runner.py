@@ -2,7 +2,6 @@
 
 import math
 import re
-import shlex
 import sys
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -20,6 +19,7 @@ from cbm_components.bundle.monai_adapter import OpenConfig
 from cbm_components.errors import InputError, first_line
 from cbm_components.model.priors import read_partial_prior, read_prior
 from cbm_components.progress import progress_bar
+from cbm_components.spelling import command_line
 from cbm_components.study.cohort import store_cohort
 from cbm_components.study.design import Design
 from cbm_components.study.experiments import select_lambda_d
@@ -68,7 +68,7 @@ def run_study(spec: Spec, *, dry_run: bool = False, command: str = "cbm study ST
         failures |= _train_all([job for job in jobs if job.folder not in failures], workers, "Training")
         paragraphs = write_report(scorer, design, selection, failures)
         record_finish(spec, grid.cohort.path)
-    saving = shlex.quote(str(spec.output_dir / "model"))
+    saving = command_line([str(spec.output_dir / "model")])
     _answer(
         [*paragraphs, offer(grid, design)], f"  {command} --save_model {saving}", f"Report: {spec.output_dir / REPORT}"
     )

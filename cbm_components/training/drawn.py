@@ -13,7 +13,7 @@ from cbm_components.bundle.configs import Settings, has_stock_model
 from cbm_components.bundle.recipe import Recipe
 from cbm_components.bundle.templates import template_config
 from cbm_components.data.drawings import SUBJECTS
-from cbm_components.data.task.definition import TASK, Task, read_task
+from cbm_components.data.task.definition import TASK, read_task
 from cbm_components.errors import did_you_mean, refuse_all
 from cbm_components.model.weights import read_tensors, save_tensors
 from cbm_components.spelling import column_key
@@ -116,25 +116,20 @@ def announce(start: DrawnStart | None, settings: Settings) -> None:
         logger.info("No drawing teaches %s. A concept can name one in %s.", ", ".join(others), TASK.as_posix())
 
 
-def renamed_drawings(task: Task) -> dict[str, str]:
-    """The concepts that state their drawing, or that they have none."""
-    return {column_key(name): concept.drawing for name, concept in task.concepts.items() if concept.drawing}
-
-
 def _asks_for_drawings(recipe: Recipe) -> bool:
     """A standard CBM and a black box never do, since they are the baselines."""
     return bool(recipe.drawings) and recipe.method == "hybrid" and not recipe.init_from
 
 
 def _drawings_of(concepts: list[str], subject: str, bundle: Path) -> dict[str, str]:
-    drawn, stated = SUBJECTS[subject].concepts, renamed_drawings(read_task(bundle))
+    drawn, task = SUBJECTS[subject].concepts, read_task(bundle)
     problems = [
         f"{name}: the drawings of {subject} show no {drawing!r}. {did_you_mean(drawing, (*drawn, 'none'))}"
-        for name, drawing in stated.items()
+        for name, drawing in task.renamed_drawings.items()
         if drawing not in NOTHING and column_key(drawing) not in drawn
     ]
     refuse_all(bundle / TASK, problems)
-    named = {name: column_key(stated.get(column_key(name), name)) for name in concepts}
+    named = {name: task.drawing_of(name) for name in concepts}
     return {name: drawing for name, drawing in named.items() if drawing in drawn}
 
 

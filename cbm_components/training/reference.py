@@ -57,14 +57,14 @@ def fit_reference(
     patients = [case.patient_id for part in parts for case in part.dataset.cases]
     found = _described(network, iter(negatives), amp) if len(patients) >= _LEAST_LESIONS else {}
     found = {name: rows for name, rows in found.items() if len(rows) >= _LEAST_NEGATIVES}
-    lesions = torch.cat([check_inputs(part.dataset.images, part.features) for part in parts])
+    lesions = [check_inputs(part.dataset.images, part.features) for part in parts] if found else []
     for name, rows in found.items():
         sources, others, inputs = zip(*rows, strict=True)
         folds = torch.tensor([zlib.crc32(patient.encode()) % FOLDS for patient in (*patients, *others)])
         roles = torch.tensor(
             [TRAINED] * len(train.dataset) + [HELD_OUT] * len(validation.dataset) + [NEGATIVE] * len(rows)
         )
-        everything = torch.cat([lesions, torch.stack(inputs)])
+        everything = torch.cat([*lesions, torch.stack(inputs)])
         checks[name], doubted = LesionCheck.fit(everything, roles, folds, _FALSE_ALARMS / len(found))
         sources = ("validation lesions",) * len(validation.dataset) + sources
         for source in dict.fromkeys(sources):

@@ -40,3 +40,8 @@ class Subject:
     concepts: tuple[str, ...]
     choose: Callable[[np.random.Generator, bool], Concepts]
     draw: Callable[[np.random.Generator, Concepts], Drawing]
+
+
+def is_malignant(index: int) -> bool:
+    """Whether the built-in cohort's drawing with that index is of a cancer."""
+    return index % 5 in (1, 3)

@@ -10,7 +10,7 @@ from PIL import Image
 from torch import Tensor
 
 from cbm_components.data.drawings import SUBJECTS
-from cbm_components.data.drawings.base import Drawing
+from cbm_components.data.drawings.base import Drawing, is_malignant
 from cbm_components.data.images import Picture
 from cbm_components.data.images.in_memory import HeldImage
 from cbm_components.data.location import Location
@@ -34,7 +34,7 @@ def drawn_crops(subject: str, concepts: Sequence[str], preprocessing: Modality, 
     images, places = [], []
     for index in indices:
         rng = np.random.default_rng(index)
-        drawing = SUBJECTS[subject].draw(rng, SUBJECTS[subject].choose(rng, index % 5 in (1, 3)))
+        drawing = SUBJECTS[subject].draw(rng, SUBJECTS[subject].choose(rng, is_malignant(index)))
         image, location = _as_lesion(subject, drawing)
         images.append(preprocessing.cut(image, location).pixels)
         plane = preprocessing.review_plane(image, location)

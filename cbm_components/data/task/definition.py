@@ -74,6 +74,15 @@ class Task:
     def concept_names(self) -> list[str]:
         return list(self.concepts)
 
+    @property
+    def renamed_drawings(self) -> dict[str, str]:
+        """The concepts that state their drawing, or that they have none."""
+        return {column_key(name): concept.drawing for name, concept in self.concepts.items() if concept.drawing}
+
+    def drawing_of(self, name: str) -> str:
+        """The drawn concept that it names, or else that of its own name. There may be no such drawing."""
+        return column_key(self.renamed_drawings.get(column_key(name), name))
+
     def rule(self, name: str) -> Rule:
         """That of a concept, however it is spelt, or of `malignant`."""
         return self._rules.get(column_key(name)) or Rule()

@@ -8,6 +8,7 @@ from scipy.special import logit
 
 from cbm_components.data.manifest import Lesion
 from cbm_components.data.modalities.display import crop_picture, picture_uri
+from cbm_components.data.terms import Term
 from cbm_components.evaluation.findings import Findings
 from cbm_components.explain.explanation import Explanation
 from cbm_components.model.priors import PRESENT_ABOVE
@@ -46,6 +47,14 @@ def worst_errors(findings: Findings) -> dict[str, list[WorstError]]:
     }
 
 
+def _label_in_words(term: Term, label: float) -> str:
+    if np.isnan(label):
+        return ""
+    if term.is_grade:
+        return term.describe(label)
+    return "present" if label > PRESENT_ABOVE else "absent"
+
+
 def _error(findings: Findings, lesion: int) -> WorstError:
     model, dataset = findings.model, findings.predictions.dataset
     rows = findings.plan.lesions.rows[lesion]
@@ -64,13 +73,6 @@ def _error(findings: Findings, lesion: int) -> WorstError:
     reasons = []
     for name in sorted(shares, key=lambda name: -abs(shares[name]))[:_MOST_REASONS]:
         term, label = explanation.terms[name], labels[name]
-        said = (
-            term.describe(label)
-            if term.is_grade and not np.isnan(label)
-            else "present"
-            if label > PRESENT_ABOVE
-            else "absent"
-        )
-        reasons.append(Reason(term.title, explanation.describe(name), "" if np.isnan(label) else said, shares[name]))
+        reasons.append(Reason(term.title, explanation.describe(name), _label_in_words(term, label), shares[name]))
     pictures = [picture_uri(crop_picture(dataset.images[row].numpy())) for row in rows[:_MOST_VIEWS]]
     return WorstError(case_ids, pictures, float(malignancy), reasons)

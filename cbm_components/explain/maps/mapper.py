@@ -19,7 +19,6 @@ from cbm_components.explain.maps.subjects import PLACED
 from cbm_components.model.cores import in_parts, on_one_thread
 from cbm_components.model.device import half_precision
 from cbm_components.model.network import HybridCBM
-from cbm_components.spelling import column_key
 
 _LEAST_PROBABILITY = 0.5
 _LEAST_PEAK = 0.2  # a fainter map would hardly show
@@ -59,14 +58,10 @@ class Mapper:
         """Why a concept has no map on any lesion."""
         if not self.subject:
             return Missing.MODEL
-        drawn, placed = self.drawing_of(name), PLACED[self.subject]
+        drawn, placed = self.info.task.drawing_of(name), PLACED[self.subject]
         if drawn not in placed.concepts:
             return Missing.WHOLE if drawn in SUBJECTS[self.subject].concepts else Missing.NOT_DRAWN
         return Missing.UNRELIABLE if drawn in placed.unreliable else None
-
-    def drawing_of(self, name: str) -> str:
-        stated = {column_key(own): concept.drawing for own, concept in self.info.task.concepts.items()}
-        return column_key(stated.get(column_key(name)) or name)
 
     @cached_property
     def subject(self) -> str | None:
@@ -91,7 +86,7 @@ class Mapper:
         maps = {
             name: places[placed.index(drawn)] * logit.sigmoid()
             for name, logit in zip(self.network.concepts, logits, strict=True)
-            if (drawn := self.drawing_of(name)) in placed
+            if (drawn := self.info.task.drawing_of(name)) in placed
         }
         return Located(maps, lesion, self.network.concept_head(self._backbone.pool(stages))[0])
 
